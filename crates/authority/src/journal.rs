@@ -94,9 +94,14 @@ impl Journal {
         let mut reader = self.0.reader.lock();
         let ledger = match &mut *reader {
             Some(ledger) => ledger,
-            none => none.insert(Ledger::open_existing(&self.0.folder)?),
+            none => none.insert(self.ledger()?),
         };
         ledger.get(position)?.map(|bytes| books::decode(position, &bytes)).transpose()
+    }
+
+    /// A connection of its own, so that a long read holds up no decision. It blocks.
+    pub fn ledger(&self) -> Result<Ledger> {
+        Ok(Ledger::open_existing(&self.0.folder)?)
     }
 
     /// Runs `work` under the write lock. Its result arrives only once what it wrote is durable.

@@ -1,6 +1,5 @@
 //! What every handler shares.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -41,14 +40,13 @@ pub struct Parts {
     pub(crate) authority: Authority,
     pub(crate) witness: Arc<dyn Witness>,
     pub(crate) host: Box<dyn Host>,
-    ledger_folder: PathBuf,
     pub(crate) closing: watch::Sender<bool>,
 }
 
 impl App {
-    pub fn new(authority: Authority, witness: Arc<dyn Witness>, host: Box<dyn Host>, ledger_folder: PathBuf) -> Self {
+    pub fn new(authority: Authority, witness: Arc<dyn Witness>, host: Box<dyn Host>) -> Self {
         let closing = watch::Sender::new(false);
-        Self(Arc::new(Parts { authority, witness, host, ledger_folder, closing }))
+        Self(Arc::new(Parts { authority, witness, host, closing }))
     }
 
     pub(crate) fn journal(&self) -> &Journal {
@@ -66,7 +64,7 @@ impl App {
 
     /// A connection of its own, so that a long read holds up no decision. It blocks.
     pub(crate) fn ledger(&self) -> Result<Ledger> {
-        Ledger::open_existing(&self.ledger_folder).map_err(Problem::unavailable)
+        self.journal().ledger().map_err(Problem::unavailable)
     }
 
     /// A long poll. It also ends when the time is up or the server is closing.

@@ -34,7 +34,7 @@ impl Serve {
             }
         };
         let (site, host) = (&supervisor.site, Box::new(Files(supervisor.clone())));
-        let app = App::new(supervisor.authority.clone(), supervisor.witness(), host, site.ledger_folder());
+        let app = App::new(supervisor.authority.clone(), supervisor.witness(), host);
         server.run(app, |address| {
             writeln!(io::stdout(), "http://{address}").ok();
             let contract = supervisor.source.name(site);

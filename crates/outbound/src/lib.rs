@@ -1,0 +1,24 @@
+//! The blocking client for the requests that Assent itself makes. An agent's requests go through the proxy instead.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use ureq::tls::{Certificate, RootCerts, TlsConfig};
+pub use ureq::{Agent as Client, Body, Error, http};
+
+/// Trusts the system's roots, or `SSL_CERT_FILE`. It follows no redirect, so that a token reaches only the address it
+/// was meant for, and any status is an answer.
+pub fn client(timeout: Duration) -> Client {
+    let roots = rustls_native_certs::load_native_certs().certs;
+    let tls = TlsConfig::builder()
+        .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()))
+        .root_certs(RootCerts::from(roots.iter().map(|root| Certificate::from_der(root).to_owned())));
+    Client::config_builder()
+        .tls_config(tls.build())
+        .timeout_global(Some(timeout))
+        .max_redirects(0)
+        .http_status_as_error(false)
+        .user_agent(concat!("assent/", env!("CARGO_PKG_VERSION")))
+        .build()
+        .into()
+}
