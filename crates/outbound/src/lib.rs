@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use rustls::crypto::CryptoProvider;
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 pub use ureq::{Agent as Client, Body, Error, http};
 
@@ -11,7 +12,7 @@ pub use ureq::{Agent as Client, Body, Error, http};
 pub fn client(timeout: Duration) -> Client {
     let roots = rustls_native_certs::load_native_certs().certs;
     let tls = TlsConfig::builder()
-        .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()))
+        .unversioned_rustls_crypto_provider(cryptography())
         .root_certs(RootCerts::from(roots.iter().map(|root| Certificate::from_der(root).to_owned())));
     Client::config_builder()
         .tls_config(tls.build())
@@ -21,4 +22,10 @@ pub fn client(timeout: Duration) -> Client {
         .user_agent(concat!("assent/", env!("CARGO_PKG_VERSION")))
         .build()
         .into()
+}
+
+/// For every TLS connection that Assent makes or takes.
+#[expect(deprecated, reason = "ring lacks post-quantum key exchange, but is small and quick to build")]
+pub fn cryptography() -> Arc<CryptoProvider> {
+    rustls::crypto::ring::default_provider().into()
 }
