@@ -11,6 +11,7 @@ mod git_ssh;
 mod init;
 mod instruct;
 mod ledger;
+mod manuals;
 mod mcp;
 mod people;
 mod review;
@@ -66,6 +67,8 @@ pub enum Command {
     Tools(tools::Tools),
     #[command(flatten)]
     ForAgents(agent::Command),
+    #[command(flatten)]
+    Manuals(manuals::Command),
 }
 
 #[derive(clap::Args)]
@@ -134,6 +137,7 @@ impl Command {
             Self::Credential(command) => command.execute(),
             Self::GitSsh(command) => command.execute(),
             Self::ForAgents(command) => command.execute(),
+            Self::Manuals(command) => command.execute(),
         }
     }
 }

@@ -13,6 +13,7 @@ mod hooks;
 mod interruptions;
 mod ledger;
 mod main_job;
+mod manuals;
 mod mcp;
 mod pushes;
 mod runaways;
