@@ -1,6 +1,7 @@
 //! Read-only questions to the ledger. Nothing here appends, and nothing has a second copy of the rules.
 
 mod claims;
+mod describe;
 mod diagnose;
 mod fold;
 mod history;
@@ -11,6 +12,7 @@ mod thread;
 pub mod trace;
 
 pub use claims::{Answer, Audit, Claim, Point, Points, Remote, Scope, Standing, Terms, audit};
+pub use describe::{Line, Tone, describe};
 pub use diagnose::{Failure, Layer, diagnose};
 pub use history::{Error, History, Result, decode};
 pub use receipt::{Receipt, awaits_outcome};

@@ -11,7 +11,7 @@ use std::io::{self, IsTerminal, Write};
 
 use anstyle::{AnsiColor, Style};
 use anyhow::Result;
-use assent_core::Verdict;
+use assent_audit::Tone;
 pub use assent_core::text::printable as safe;
 use jiff::Timestamp;
 
@@ -77,11 +77,12 @@ pub fn safe_lines(text: &str) -> impl DoubleEndedIterator<Item = String> {
     text.lines().map(|line| safe(&anstream::adapter::strip_str(line).to_string()).into_owned())
 }
 
-pub fn style_of(verdict: Verdict) -> Style {
-    match verdict {
-        Verdict::Act => GOOD,
-        Verdict::Stop => BAD,
-        _ => WARN,
+pub fn style_of(tone: impl Into<Tone>) -> Style {
+    match tone.into() {
+        Tone::Plain => ACCENT,
+        Tone::Good => GOOD,
+        Tone::Doubtful => WARN,
+        Tone::Bad => BAD,
     }
 }
 

@@ -1,143 +1,18 @@
 //! Ledger records, for people.
 
-use std::fmt::Display;
 use std::io::{self, Write};
 
-use anstyle::Style;
-use assent_core::text::{count, shorten};
-use assent_core::{
-    Decided, Event, GateResult, Member, MemberKind, Order, Outcome, OutcomeStatus, Record, Scope, Verdict,
-};
+use assent_audit::{Line, describe};
+use assent_core::{Event, Record};
 
-use super::{ACCENT, BAD, DIM, GOOD, WARN, local_time, safe, safe_lines, style_of};
-
-/// What a record says: of which thing, in a word, and in a line.
-struct Line {
-    id: String,
-    style: Style,
-    word: String,
-    text: String,
-}
+use super::{DIM, local_time, safe, safe_lines, style_of};
 
 /// A line for the record, and one for each reason or finding.
 pub fn write_record(out: &mut dyn Write, record: &Record) -> io::Result<()> {
-    let Line { id, style, word, text } = describe(record);
-    let time = local_time(record.time);
+    let Line { id, tone, word, text, details } = describe(record);
+    let (time, style) = (local_time(record.time), style_of(tone));
     writeln!(out, "{DIM}{time}{DIM:#} {id:>6} {style}{word:<9}{style:#} {}", safe(text.trim_end()))?;
-    let details: Vec<&String> = match &record.event {
-        Event::Decision(decided) => decided.decision.reasons.iter().collect(),
-        Event::Evidence { evidence, .. } => evidence.findings.iter().take(10).map(|one| &one.message).collect(),
-        Event::Review(review) => review.reason.iter().collect(),
-        Event::FindingAccepted { reason, .. } | Event::Instruction { reason, .. } => reason.iter().collect(),
-        Event::Brake(brake) => brake.reason.iter().collect(),
-        _ => Vec::new(),
-    };
     details.iter().try_for_each(|line| writeln!(out, "{:37}{DIM}{}{DIM:#}", "", safe(line)))
-}
-
-/// A record about nothing that has an id goes by its number.
-fn describe(Record { seq, event, .. }: &Record) -> Line {
-    let line = |id: &dyn ToString, style, word: &dyn ToString, text| Line {
-        id: id.to_string(),
-        style,
-        word: word.to_string(),
-        text,
-    };
-    let good_if = |is_good| if is_good { GOOD } else { BAD };
-    match event {
-        Event::ContractTrusted { origin, contract, by, .. } => {
-            line(seq, ACCENT, &"trusted", format!("contract {contract:.12} ({origin}), by {by}"))
-        }
-        Event::RunStarted(start) => {
-            let (command, on) = (shorten(&start.command, 120), after(" on ", start.instruction));
-            line(&format!("r{seq}"), ACCENT, &"started", format!("{command} for {}{on}", start.responsible))
-        }
-        Event::RunEnded { run, exit } => {
-            let text = exit.map_or("without finishing".into(), |code| format!("with exit code {code}"));
-            line(run, ACCENT, &"ended", text)
-        }
-        Event::Change { run, status, files, by } => {
-            line(run, ACCENT, status, count(*files, "file") + &after(", by ", by.as_ref()))
-        }
-        Event::Decision(decided) => {
-            let decision = &decided.decision;
-            line(&decision.id, style_of(decision.verdict), &decision.verdict, action_text(decided))
-        }
-        Event::Outcome { action, outcome } => {
-            line(action, good_if(outcome.status == OutcomeStatus::Succeeded), &outcome.status, outcome_text(outcome))
-        }
-        Event::Evidence { need, evidence, attester, .. } => {
-            let by = after(", says ", attester.as_ref());
-            let text = format!("{} on {:.12}: {}{by}", need.gate, need.content, evidence.summary);
-            line(&format!("e{seq}"), good_if(evidence.result == GateResult::Pass), &evidence.result, text)
-        }
-        Event::Review(review) => {
-            let word = if review.approved { "approved" } else { "rejected" };
-            line(&review.approval, good_if(review.approved), &word, format!("by {}", review.by))
-        }
-        Event::FindingAccepted { fingerprint, by, .. } => {
-            line(seq, WARN, &"accepted", format!("the finding {fingerprint}, by {by}"))
-        }
-        Event::Member { member, by } => {
-            let word = if member.token_hash.is_some() { "member" } else { "removed" };
-            line(seq, ACCENT, &word, format!("{}, by {by}", member_text(member)))
-        }
-        Event::Instructed(given) => {
-            let (text, from) = (shorten(&given.text, 120), after(", from ", given.source.as_ref()));
-            let to = format!("{} to {} on {}{from}", given.responsible, given.agent, given.task);
-            line(&format!("i{seq}"), ACCENT, &"queued", format!("by {to}: {text}"))
-        }
-        Event::Instruction { instruction, status, by, .. } => line(instruction, ACCENT, status, format!("by {by}")),
-        Event::Brake(brake) => {
-            let (style, word) = match brake.order {
-                Order::Pause => (WARN, "paused"),
-                Order::Resume => (GOOD, "resumed"),
-                Order::Stop => (BAD, "stopped"),
-            };
-            let id: &dyn ToString = if let Scope::Run(run) = &brake.scope { run } else { seq };
-            line(id, style, &word, format!("{}, by {}", brake.scope, brake.by))
-        }
-        Event::Halted { run, halt } if halt.is_final() => line(run, BAD, &"halted", halt.to_string()),
-        Event::Halted { run, halt } => line(run, WARN, &"frozen", halt.to_string()),
-        Event::ToolSeen { tool, definition } => {
-            line(seq, ACCENT, &"listed", format!("the tool {tool}, with definition {definition:.12}"))
-        }
-        Event::ToolAccepted { tool, definition, by } => {
-            line(seq, WARN, &"accepted", format!("definition {definition:.12} of the tool {tool}, by {by}"))
-        }
-    }
-}
-
-fn action_text(Decided { request, decision, .. }: &Decided) -> String {
-    let subject = &request.subject;
-    let outside = subject.run.is_none().then(|| format!("{} on {}", subject.agent, subject.instruction));
-    [
-        request.action.to_string(),
-        after(" with ", request.credential.as_ref()),
-        after(" on ", decision.approval.filter(|_| decision.verdict == Verdict::Act)),
-        after(", by the gate ", subject.gate.as_ref()),
-        after(", by the MCP server ", subject.server.as_ref()),
-        after(", asked by ", outside),
-        after(", as ", request.reported.as_ref().map(|_| "the agent reports")),
-    ]
-    .concat()
-}
-
-fn outcome_text(Outcome { detail, usage, .. }: &Outcome) -> String {
-    let detail = detail.as_deref().unwrap_or_default();
-    let tokens = usage.map(|usage| count(usage.total() as usize, "token"));
-    format!("{}{}", shorten(detail, 200), after(if detail.is_empty() { "" } else { ", " }, tokens))
-}
-
-fn member_text(Member { name, kind, roles, token_hash, on_duty, .. }: &Member) -> String {
-    let is_person = *kind == MemberKind::Person;
-    let roles = Some(roles.iter().cloned().collect::<Vec<_>>().join(" and ")).filter(|roles| !roles.is_empty());
-    let off_duty = if is_person && token_hash.is_some() && !on_duty { ", off duty" } else { "" };
-    format!("the {} {name}{}{off_duty}", if is_person { "person" } else { "agent" }, after(" as ", roles))
-}
-
-fn after(opening: &str, value: Option<impl Display>) -> String {
-    value.map(|value| format!("{opening}{value}")).unwrap_or_default()
 }
 
 /// With a gate's whole output, or an action's every argument.
