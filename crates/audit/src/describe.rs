@@ -38,7 +38,8 @@ impl From<Verdict> for Tone {
 }
 
 /// A record about nothing that has an id goes by its number.
-pub fn describe(Record { seq, event, .. }: &Record) -> Line {
+pub fn describe(Record { seq, event, via, .. }: &Record) -> Line {
+    let runner = via.as_ref().map(|via| &via.member);
     let line = |id: &dyn ToString, tone, word: &dyn ToString, text| Line {
         id: id.to_string(),
         tone,
@@ -70,10 +71,15 @@ pub fn describe(Record { seq, event, .. }: &Record) -> Line {
             line(action, good_if(outcome.status == OutcomeStatus::Succeeded), &outcome.status, outcome_text(outcome))
         }
         Event::Evidence { need, evidence, attester, .. } => {
-            let by = after(", says ", attester.as_ref());
+            let by = after(", says ", attester.as_ref().or(runner));
             let text = format!("{} on {:.12}: {}{by}", need.gate, need.content, evidence.summary);
             line(&format!("e{seq}"), good_if(evidence.result == GateResult::Pass), &evidence.result, text)
         }
+        Event::Exhibit { approval, diff, is_cut } => {
+            let part = if *is_cut { "the beginning of a diff" } else { "a diff" };
+            line(approval, Plain, &"shown", format!("{part}, {}", count(diff.lines().count(), "line")))
+        }
+        Event::Alive => line(seq, Plain, &"alive", after("a machine of ", runner)),
         Event::Review(review) => {
             let word = if review.approved { "approved" } else { "rejected" };
             line(&review.approval, good_if(review.approved), &word, format!("by {}", review.by))

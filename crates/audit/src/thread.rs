@@ -100,6 +100,7 @@ impl Thread {
                 true
             }
             Event::Evidence { run, need, .. } => run.is_none() && self.named.contains(&need.content),
+            Event::Exhibit { approval, .. } => self.requests.contains(&approval.0),
             Event::Review(review) => self.requests.contains(&review.approval.0),
             Event::FindingAccepted { fingerprint: name, .. }
             | Event::ToolSeen { tool: name, .. }

@@ -5,15 +5,16 @@ use std::time::{Duration, Instant};
 
 use assent_core::contract::Gate;
 use assent_core::{
-    Action, ActionId, ApprovalId, ApprovalStatus, Attempt, Caller, Case, Code, Contract, Decided, Decision, Event,
-    Evidence, Halt, KeyUse, Need, Once, Request, Route, State, Step, Subject, Verdict,
+    ApprovalId, ApprovalStatus, Attempt, Code, Contract, Decision, Event, Evidence, Halt, Need, Request, Subject,
+    Verdict,
 };
 use jiff::Timestamp;
 use tokio::sync::oneshot;
 
-use crate::books::Books;
 use crate::queue::Job;
-use crate::{Error, Journal, Permit, Result, block_on, people};
+use crate::round::{Asking, Exhibit, Judged, Round, is_plain, judge};
+use crate::threads::aside;
+use crate::{Answer, Error, Journal, Permit, Result, block_on};
 
 /// How many gates examine one action at the same time.
 const PARALLEL_GATES: usize = 4;
@@ -24,6 +25,11 @@ const ROUND_LIMIT: usize = 16;
 pub trait Witness: Send + Sync {
     /// `content` is what [`Need`] names: a digest, or the id of a pushed commit.
     fn examine(&self, gate: &Gate, content: &str, request: &Request) -> Evidence;
+
+    /// The diff to record for reviewers, when they cannot get it from the files.
+    fn exhibit(&self, _request: &Request) -> Option<String> {
+        None
+    }
 
     /// The action is now held open for a person.
     fn waits(&self, _request: &Request, _decision: &Decision) {}
@@ -42,25 +48,6 @@ pub struct Authority {
     pub(crate) origin: Arc<str>,
     first_contract: Arc<Contract>,
     patience: Duration,
-}
-
-pub(crate) struct Asking {
-    pub request: Arc<Request>,
-    pub asked: Timestamp,
-    /// Set when it comes over the API.
-    pub agent: Option<Caller>,
-    pub once: Option<Once>,
-}
-
-pub(crate) enum Round {
-    Decided(Decision),
-    Repeats(ActionId),
-}
-
-/// What one look at the books gave.
-enum Judged {
-    Needs(Vec<Need>),
-    Decided(Box<Decided>),
 }
 
 impl Authority {
@@ -136,55 +123,49 @@ impl Authority {
         if request.action.is_read() && request.reported.is_none() && self.let_read_ride(&request, asked)? {
             return Ok(Ruling::Permit(Permit::for_read(request)));
         }
-        let asking = Asking { request: request.clone(), asked, agent: None, once: None };
-        Ok(match self.decide(asking, witness).await? {
-            Round::Decided(decision) if decision.verdict == Verdict::Act => {
-                Ruling::Permit(Permit::durable(request, decision, self.journal.shared()))
-            }
-            Round::Decided(decision) => Ruling::Refusal(decision),
-            Round::Repeats(_) => return Err(Error::KeyConflict),
+        let decision = self.decide(Asking::new(request.clone()), asked, witness).await?.decision;
+        Ok(match decision.verdict {
+            Verdict::Act => Ruling::Permit(Permit::durable(request, decision, self.journal.shared())),
+            _ => Ruling::Refusal(decision),
         })
     }
 
-    pub(crate) async fn decide(&self, asking: Asking, witness: &Arc<dyn Witness>) -> Result<Round> {
-        let (asking, mut attempt) = (Arc::new(asking), None);
+    pub(crate) async fn decide(
+        &self,
+        mut asking: Asking,
+        asked: Timestamp,
+        witness: &Arc<dyn Witness>,
+    ) -> Result<Answer> {
         for _ in 0..ROUND_LIMIT {
-            let (origin, holder, judged) = (self.origin.clone(), self.journal.holder(), asking.clone());
-            let may_ride = (asking.request.reported.is_some() || asking.request.read_only)
-                && self.journal.shared().queue.keeps_up();
-            let round = self.journal.transact(move |pen| {
-                if let Some(id) = judged.repeats(&pen.state())? {
-                    return Ok(Ok(Round::Repeats(id)));
-                }
-                let attempt = attempt.unwrap_or(Attempt { time: judged.asked, position: pen.state().size() });
-                let outcome = judge(&pen.books.read(), &origin, &judged.request, attempt, pen.now)?;
-                let contract = pen.contract(&origin)?;
-                let mut decided = match outcome {
-                    Judged::Needs(needs) => return Ok(Err((attempt, contract, needs))),
-                    Judged::Decided(decided) => decided,
-                };
-                let decision = decided.decision.clone();
-                decided.once = judged.once;
-                match &judged.agent {
-                    _ if decision.verdict != Verdict::Act => {}
-                    _ if matches!(judged.request.action, Action::Report(_)) => {}
-                    Some(_) => decided.due = pen.now.checked_add(contract.outcome_within).ok(),
-                    None => decided.holder = judged.request.owes_outcome().then_some(holder),
-                }
-                let promise = (may_ride && is_plain(&decision)).then(|| Event::Decision(decided.clone()));
-                pen.write(Event::Decision(decided))?;
-                pen.promised.extend(promise);
-                Ok(Ok(Round::Decided(decision)))
-            });
-            match round.await? {
-                Ok(round) => return Ok(round),
-                Err((first, contract, needs)) => {
-                    attempt = Some(first);
+            asking.waited = Timestamp::now().duration_since(asked).try_into().unwrap_or_default();
+            match self.round(asking.clone()).await? {
+                (_, Round::Decided(decision)) => return Ok(Answer { decision, is_repeat: false }),
+                (_, Round::Repeats(id)) => return Ok(Answer { decision: self.journal.decision(id)?, is_repeat: true }),
+                (contract, Round::NeedsEvidence(attempt, needs)) => {
+                    asking.attempt = Some(attempt);
                     self.gather(&contract, &needs, &asking.request, witness).await?;
                 }
+                (_, Round::NeedsExhibit(attempt)) => {
+                    let (witness, request, redact) = (witness.clone(), asking.request.clone(), self.journal.redactor());
+                    let exhibit = aside(move || Exhibit::of(witness.exhibit(&request), redact)).await;
+                    (asking.attempt, asking.exhibit) = (Some(attempt), exhibit.unwrap_or(Exhibit::Nothing));
+                }
+                (_, Round::Outdated) => {}
             }
         }
         Err(Error::Conflict("the contract or the evidence kept changing while the gates ran; try again".into()))
+    }
+
+    /// With the contract that it was under.
+    async fn round(&self, asking: Asking) -> Result<(Arc<Contract>, Round)> {
+        let (origin, holder) = (self.origin.clone(), self.journal.holder());
+        let may_ride =
+            (asking.request.reported.is_some() || asking.request.read_only) && self.journal.shared().queue.keeps_up();
+        let round = self.journal.transact(move |pen| {
+            let contract = pen.contract(&origin)?;
+            asking.round(pen, &contract, holder, may_ride).map(|round| (contract, round))
+        });
+        round.await
     }
 
     /// An allowed read that no gate looks at is decided at once, and its record joins the next commit.
@@ -196,7 +177,8 @@ impl Authority {
             return Ok(false);
         }
         let attempt = Attempt { time: now, position: books.state.size() };
-        let judged = judge(&books, &self.origin, request, attempt, now)?;
+        let contract = books.contracts.get(&*self.origin).ok_or(Error::Closed)?;
+        let judged = judge(contract, &books.state, request, attempt, now)?;
         drop(books);
         match judged {
             // Whatever joins the history has to be decided in the ledger's own order.
@@ -242,33 +224,4 @@ impl Authority {
         }
         Ok(())
     }
-}
-
-impl Asking {
-    /// The earlier decision under the same key, for an agent whose token still holds.
-    fn repeats(&self, state: &State) -> Result<Option<ActionId>> {
-        if let Some(caller) = &self.agent {
-            people::agent(state, caller)?;
-        }
-        match self.once.map_or(KeyUse::New, |once| state.key_use(&once)) {
-            KeyUse::New => Ok(None),
-            KeyUse::Repeats(id) => Ok(Some(id)),
-            KeyUse::Conflicts => Err(Error::KeyConflict),
-        }
-    }
-}
-
-fn judge(books: &Books, origin: &str, request: &Request, attempt: Attempt, now: Timestamp) -> Result<Judged> {
-    let (contract, state) = (books.contracts.get(origin).ok_or(Error::Closed)?, &books.state);
-    let (digest, route) = (request.digest(contract.digest)?, &Route::choose(contract, state, request));
-    let case = Case { contract, state, request, digest, attempt, route, now };
-    Ok(match case.decide() {
-        Step::Needs(needs) => Judged::Needs(needs),
-        Step::Decided(decision) => Judged::Decided(Box::new(case.record(decision))),
-    })
-}
-
-/// Allowed, with no gate and no approval.
-fn is_plain(decision: &Decision) -> bool {
-    decision.verdict == Verdict::Act && decision.gates.is_empty() && decision.approval.is_none()
 }

@@ -9,11 +9,11 @@ use std::time::{Duration, Instant};
 use assent_core::text::shorten;
 use assent_core::{Brake, Caller, Event, Halt, Order, REVIEWER, Run, RunId, Scope, State, Subject};
 use jiff::Timestamp;
-use tokio::sync::oneshot;
 
 use crate::holders::Holders;
 use crate::queue::Job;
 use crate::reserve::{self, Board};
+use crate::threads::aside;
 use crate::{Authority, Error, Journal, Redactor, Result, block_on, motion, people};
 
 /// A reason that is too long is cut, never refused.
@@ -159,13 +159,6 @@ async fn patiently<T>(work: impl Future<Output = T>) -> Option<T> {
         Poll::Pending => timer.as_mut().poll(cx).map(|_| None),
     })
     .await
-}
-
-/// Runs blocking work on a thread of its own, since there may be no runtime.
-fn aside<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> impl Future<Output = Option<T>> {
-    let (sender, receiver) = oneshot::channel();
-    std::thread::Builder::new().spawn(move || drop(sender.send(work()))).ok();
-    async { receiver.await.ok() }
 }
 
 fn locked() -> Error {

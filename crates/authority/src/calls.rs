@@ -8,8 +8,8 @@ use assent_core::{
 };
 use jiff::Timestamp;
 
-use crate::authority::{Asking, Round};
 use crate::people::{self, check_note};
+use crate::round::Asking;
 use crate::{Authority, Error, Journal, Result, Witness};
 
 /// What an agent sends to the API.
@@ -76,18 +76,19 @@ impl Authority {
         let once = idempotency_key.map(|key| body().map(|body| Once { key: Digest::of(key), body: Digest::of(body) }));
         let once = once.transpose()?;
         let request = Arc::new(Request { session, approval, ..Request::new(Arc::new(subject), action) });
-        let asking = Asking { request, asked: Timestamp::now(), agent: Some(caller.clone()), once };
-        match self.decide(asking, witness).await? {
-            Round::Decided(decision) => Ok(Answer { decision, is_repeat: false }),
-            Round::Repeats(id) => match journal.get(id.0)?.map(|record| record.event) {
-                Some(Event::Decision(decided)) => Ok(Answer { decision: decided.decision, is_repeat: true }),
-                _ => Err(Error::Unreadable { index: id.0, problem: "it is not a decision".into() }),
-            },
-        }
+        let asking = Asking { agent: Some(caller.clone()), once, ..Asking::new(request) };
+        self.decide(asking, Timestamp::now(), witness).await
     }
 }
 
 impl Journal {
+    pub(crate) fn decision(&self, id: ActionId) -> Result<Decision> {
+        match self.get(id.0)?.map(|record| record.event) {
+            Some(Event::Decision(decided)) => Ok(decided.decision),
+            _ => Err(Error::Unreadable { index: id.0, problem: "it is not a decision".into() }),
+        }
+    }
+
     /// Takes the outcome of a permit from [`Authority::act`]: once, from its own agent, within
     /// `transitions.outcome_within`.
     pub async fn report_outcome(&self, caller: &Caller, action: ActionId, outcome: Outcome) -> Result<()> {

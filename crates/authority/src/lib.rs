@@ -17,6 +17,8 @@ mod permit;
 mod queue;
 mod reserve;
 mod review;
+mod round;
+mod threads;
 mod writer;
 
 pub use authority::{Authority, Ruling, Witness};

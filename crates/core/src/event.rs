@@ -21,6 +21,20 @@ pub struct Record {
     pub time: Timestamp,
     #[serde(flatten)]
     pub event: Event,
+    /// Present when a server wrote this for another machine, whose word it takes for what only a supervisor sees.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub via: Option<Via>,
+}
+
+/// One operation that a member's process sent to a server.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Via {
+    pub member: String,
+    pub holder: Holder,
+    /// Rises with each batch of that process.
+    pub batch: u64,
+    /// Its place in the batch.
+    pub operation: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -63,6 +77,15 @@ pub enum Event {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         run: Option<RunId>,
     },
+    /// What the reviewers of a request see. It directly follows the decision that opened the request.
+    Exhibit {
+        approval: ApprovalId,
+        diff: String,
+        /// The whole diff is longer.
+        is_cut: bool,
+    },
+    /// A process on another machine still has its runs, although it has had nothing else to record.
+    Alive,
     Review(Review),
     FindingAccepted {
         fingerprint: String,
@@ -221,12 +244,14 @@ impl Event {
                     .chain([&mut evidence.summary, &mut evidence.output])
                     .collect()
             }
+            Self::Exhibit { diff, .. } => vec![diff],
             Self::Instructed(Instructed { text, source, .. }) => source.iter_mut().chain([text]).collect(),
             Self::Review(Review { reason, .. })
             | Self::Instruction { reason, .. }
             | Self::Brake(Brake { reason, .. })
             | Self::FindingAccepted { reason, .. } => reason.iter_mut().collect(),
             Self::ContractTrusted { .. }
+            | Self::Alive
             | Self::RunEnded { .. }
             | Self::Change { .. }
             | Self::Member { .. }
@@ -261,7 +286,7 @@ impl Event {
 
 impl Record {
     pub fn new(seq: u64, time: Timestamp, event: Event) -> Self {
-        Self { version: RECORD_VERSION, seq, time, event }
+        Self { version: RECORD_VERSION, seq, time, event, via: None }
     }
 
     pub fn encode(&self) -> serde_json::Result<Vec<u8>> {
@@ -280,6 +305,13 @@ impl Record {
                 _ => "it was written by a newer Assent; upgrade to read it".into(),
             }),
         }
+    }
+}
+
+impl Holder {
+    /// It names one when the ledger is shared between machines.
+    pub fn machine(&self) -> Option<&str> {
+        self.0.split_once('@').map(|(_, machine)| machine)
     }
 }
 

@@ -30,17 +30,18 @@ pub use contract::{Contract, ContractError};
 pub use decide::{Case, Step, check_boundary};
 pub use digest::Digest;
 pub use event::{
-    ChangeStatus, Decided, Event, Holder, Once, Outcome, OutcomeStatus, RECORD_VERSION, Record, Review, RunStart,
+    ChangeStatus, Decided, Event, Holder, Once, Outcome, OutcomeStatus, RECORD_VERSION, Record, Review, RunStart, Via,
 };
 pub use evidence::{Evidence, Finding, Need};
 pub use facts::ACTION as ACTION_FACTS;
 pub use id::{ActionId, ApprovalId, EvidenceId, InstructionId, RunId};
 pub use people::{
-    ADMIN, Approvers, Bearer, Caller, Instructed, InstructionStatus, Member, MemberKind, Panel, REVIEWER,
+    ADMIN, Approvers, Bearer, Caller, Instructed, InstructionStatus, Member, MemberKind, Panel, REVIEWER, RUNNER,
+    WORKER,
 };
 pub use report::{Report, ReportStatus};
 pub use request::{Attempt, Reported, Request, Subject};
 pub use routing::Route;
 pub use spend::{Money, Price, Spend, Usage};
-pub use state::{Account, Approval, ApprovalStatus, Instruction, KeyUse, LastReport, Pin, Run, State};
+pub use state::{Account, Approval, ApprovalStatus, Instruction, KeyUse, LastReport, Novelty, Pin, Run, State};
 pub use verdict::{Code, Decision, GateOutcome, GateResult, Verdict};

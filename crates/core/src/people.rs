@@ -11,6 +11,10 @@ use crate::Digest;
 pub const REVIEWER: &str = "reviewer";
 /// May add and remove people and agents, and end anyone's instruction.
 pub const ADMIN: &str = "admin";
+/// May run agents on their own machine under a server, which takes their word for gates, outcomes and landings.
+pub const RUNNER: &str = "runner";
+/// A runner who may also carry out other people's instructions.
+pub const WORKER: &str = "worker";
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Caller {

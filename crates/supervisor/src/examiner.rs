@@ -51,6 +51,17 @@ impl Witness for Examiner {
         evidence
     }
 
+    fn exhibit(&self, request: &Request) -> Option<String> {
+        let diff = match (&request.action, &self.material) {
+            (Action::Push(push), Material::Push(pushed)) => self.supervisor.push_diff(push, pushed),
+            // Only a ledger that machines share has holders that name theirs.
+            _ if self.supervisor.journal().holder().machine().is_some() => self.describe(request),
+            _ => return None,
+        };
+        let unshown = |error| format!("The diff cannot be shown: {error:#}\n");
+        Some(diff.map_or_else(unshown, |diff| String::from_utf8_lossy(&diff).into()))
+    }
+
     fn waits(&self, request: &Request, decision: &Decision) {
         if let (Action::Push(push), Material::Push(pushed)) = (&request.action, &self.material)
             && let Err(error) = self.supervisor.keep_diff(push, pushed)

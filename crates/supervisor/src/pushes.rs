@@ -47,14 +47,18 @@ impl Supervisor {
             }
         }
         let file = tempfile::NamedTempFile::new_in(&folder)?;
+        fs::write(&file, self.push_diff(push, pushed)?)?;
+        Ok(file.persist(self.site.diff_path(push)).map(drop)?)
+    }
+
+    pub(crate) fn push_diff(&self, push: &Push, pushed: &Pushed) -> Result<Vec<u8>> {
         let describe = |update: &RefUpdate| {
             let [old, new] = [&update.old, &update.new].map(|id| id.as_deref().unwrap_or("nothing"));
             let how = if update.force { ", by force" } else { "" };
             format!("{}: {old:.10} to {new:.10}{how}\n", update.name).into_bytes()
         };
         let diff = changes(pushed, self.workspace.blobs()).diff(&self.workspace)?;
-        fs::write(&file, push.refs.iter().flat_map(describe).chain(diff).collect::<Vec<_>>())?;
-        Ok(file.persist(self.site.diff_path(push)).map(drop)?)
+        Ok(push.refs.iter().flat_map(describe).chain(diff).collect())
     }
 }
 

@@ -225,8 +225,10 @@ impl Chain {
 fn examined(records: Records, gates: Vec<GateOutcome>) -> Result<Vec<Examined>> {
     let examine = |GateOutcome { gate, result, verdict, evidence: id }| {
         let record = id.map(|id| records.get(id.0)).transpose()?.flatten();
-        let (summary, attester) = match record.map(|record| record.event) {
-            Some(Event::Evidence { evidence, attester, .. }) => (Some(evidence.summary), attester),
+        let (summary, attester) = match record.map(|record| (record.event, record.via)) {
+            Some((Event::Evidence { evidence, attester, .. }, via)) => {
+                (Some(evidence.summary), attester.or(via.map(|via| via.member)))
+            }
             _ => (None, None),
         };
         Ok(Examined { gate, result, verdict, id, summary, attester })

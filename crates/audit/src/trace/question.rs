@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use assent_core::{Action, Approval, ApprovalId, ApprovalStatus, Decided, GateResult, Panel};
+use assent_core::{Action, Approval, ApprovalId, ApprovalStatus, Decided, Event, GateResult, Panel};
 use assent_ledger::Ledger;
 use jiff::Timestamp;
 use serde::Serialize;
@@ -28,9 +28,12 @@ pub struct Question {
     pub panel: Panel,
     /// Those who have approved so far, while the request is live.
     pub votes: Vec<String>,
-    /// The change that it would land. It is not in the ledger, so whoever has the files adds it.
+    /// The change that it would land or push: its exhibit, or else what whoever has the files adds.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub diff: Option<String>,
+    /// The diff is only the beginning of the change.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_cut: bool,
 }
 
 impl Question {
@@ -39,6 +42,10 @@ impl Question {
         let records = Records(ledger);
         let (asked, decided) = records.request(id)?;
         let Decided { request, decision, .. } = *decided;
+        let (diff, is_cut) = match records.get(id.0 + 1)?.map(|record| record.event) {
+            Some(Event::Exhibit { approval, diff, is_cut }) if approval == id => (Some(diff), is_cut),
+            _ => (None, false),
+        };
         Ok(Self {
             id,
             status,
@@ -52,16 +59,22 @@ impl Question {
             gates: examined(records, decision.gates)?,
             panel: decision.panel.unwrap_or_default(),
             votes: live.map(|live| live.votes.clone()).unwrap_or_default(),
-            diff: None,
+            diff,
+            is_cut,
         })
     }
 
+    /// The whole diff, if there is one, takes the exhibit's place.
+    ///
     /// Masks only a diff that the secret scan did not pass, since a mask also hides text from the reviewer.
     pub fn with_diff(self, diff: Option<String>, redact: Redactor) -> Self {
+        if diff.is_none() {
+            return self;
+        }
         let is_suspect = |gate: &Examined| gate.gate == "secret_scan_clean" && gate.result != GateResult::Pass;
         let suspect = diff.as_ref().filter(|_| self.gates.iter().any(is_suspect));
         let masked = suspect.and_then(|diff| redact(diff));
         let masked = masked.map(|diff| format!("Possible secrets are masked in this diff.\n{diff}"));
-        Self { diff: masked.or(diff), ..self }
+        Self { diff: masked.or(diff), is_cut: false, ..self }
     }
 }

@@ -92,7 +92,7 @@ impl Case<'_> {
                     let age = self.now.duration_since(known.time);
                     !age.is_negative() && age.unsigned_abs() <= *max_age
                 };
-                match self.state.evidence.get(need, Some(by)).filter(is_fresh) {
+                match self.state.evidence.attested(need, by).filter(is_fresh) {
                     Some(known) => self.reading_of(known),
                     None => Reading::new(
                         GateResult::Unknown,
@@ -100,7 +100,10 @@ impl Case<'_> {
                     ),
                 }
             }
-            _ => self.reading_of(self.state.evidence.get(need, None).filter(|known| self.is_current(known))?),
+            _ => {
+                let runner = self.request.subject.run.and_then(|id| self.state.run(id)?.runner());
+                self.reading_of(self.state.evidence.produced(need, runner).filter(|known| self.is_current(known))?)
+            }
         })
     }
 

@@ -33,7 +33,7 @@ pub(crate) struct EvidenceCache {
 
 impl EvidenceCache {
     pub(super) fn insert(&mut self, record: &Record, need: &Need, evidence: &Evidence, attester: &Option<String>) {
-        let key = key(need, attester.as_deref());
+        let key = key(need, attester.as_deref().or(record.via.as_ref().map(|via| via.member.as_str())));
         let entries = if attester.is_some() { &mut self.attested } else { &mut self.produced };
         entries.retain(|known| known.key != key);
         if entries.len() == LIMIT {
@@ -52,10 +52,15 @@ impl EvidenceCache {
         });
     }
 
-    pub fn get(&self, need: &Need, attester: Option<&str>) -> Option<&Known> {
-        let key = key(need, attester);
-        let entries = if attester.is_some() { &self.attested } else { &self.produced };
-        entries.iter().rev().find(|known| known.key == key)
+    pub fn attested(&self, need: &Need, attester: &str) -> Option<&Known> {
+        let key = key(need, Some(attester));
+        self.attested.iter().rfind(|known| known.key == key)
+    }
+
+    /// What a runner reports counts only for that member's own runs.
+    pub fn produced(&self, need: &Need, runner: Option<&str>) -> Option<&Known> {
+        let key = key(need, runner);
+        self.produced.iter().rfind(|known| known.key == key)
     }
 }
 

@@ -9,6 +9,7 @@ pub(crate) mod loops;
 mod people;
 mod permits;
 mod runs;
+mod senders;
 mod spending;
 mod tools;
 mod work;
@@ -32,6 +33,8 @@ use self::people::People;
 use self::permits::Owed;
 use self::runs::Runs;
 pub use self::runs::{LastReport, Run};
+pub use self::senders::Novelty;
+use self::senders::Senders;
 pub use self::spending::Account;
 use self::spending::Today;
 pub use self::tools::Pin;
@@ -58,6 +61,7 @@ pub struct State {
     brakes: Brakes,
     today: Today,
     keys: Keys,
+    senders: Senders,
     tools: Tools,
     pub(crate) people: People,
     pub(crate) approvals: Approvals,
@@ -69,7 +73,7 @@ pub struct State {
 
 impl State {
     /// Raise this whenever the fold or its fields change; older snapshots are then rebuilt from the records.
-    pub const VERSION: u32 = 4;
+    pub const VERSION: u32 = 5;
 
     pub fn apply(&mut self, record: &Record) {
         self.size = record.seq + 1;
@@ -78,7 +82,11 @@ impl State {
         if let Some(name) = record.event.person() {
             self.people.note(name);
         }
+        if let Some(via) = &record.via {
+            self.senders.hear(via, record.seq, now);
+        }
         match &record.event {
+            Event::Exhibit { .. } | Event::Alive => {}
             Event::ContractTrusted { origin, contract, .. } => {
                 self.trusted.insert(origin.clone(), (*contract, record.seq));
             }
@@ -128,8 +136,9 @@ impl State {
             Event::Instruction { instruction, status, .. } => self.move_instruction(*instruction, *status, now),
             Event::Brake(brake) => self.apply_brake(brake, now),
             Event::Halted { run, halt } => {
-                if let Some(run) = self.runs.get_mut(*run).filter(|_| halt.is_final()) {
-                    run.ended_by.get_or_insert_with(|| halt.clone());
+                if let Some(run) = self.runs.get_mut(*run) {
+                    run.stands_still = true;
+                    run.ended_by = run.ended_by.take().or_else(|| halt.is_final().then(|| halt.clone()));
                 }
             }
             Event::ToolSeen { tool, definition } => self.tools.see(tool, *definition),

@@ -93,6 +93,11 @@ impl State {
         })
     }
 
+    /// The run whose supervisor owes this outcome.
+    pub fn owed_by_run(&self, id: ActionId) -> Option<RunId> {
+        self.permits.get(&id)?.subject.run
+    }
+
     /// The agent that owes this outcome over the API, and until when.
     pub fn owed_by_agent(&self, id: ActionId) -> Option<(&str, Timestamp)> {
         let owed = self.permits.get(&id)?;

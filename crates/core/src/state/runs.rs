@@ -11,11 +11,12 @@ use super::between;
 use crate::text::shorten;
 use crate::{
     Action, ActionId, ChangeStatus, Code, Decided, Digest, Halt, Holder, InstructionId, Record, ReportStatus, RunId,
-    RunStart, Spend, Subject,
+    RunStart, Spend, Subject, Via,
 };
 
 /// How many finished runs stay at hand. Older ones are only in the records.
 const FINISHED_LIMIT: usize = 50;
+const LOST_LIMIT: usize = 200;
 const REFUSAL_LIMIT: usize = 10;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -27,6 +28,10 @@ pub struct Run {
     pub started: Timestamp,
     /// The supervisor, while the run is going.
     pub holder: Option<Holder>,
+    /// Who started it, if that was through a server. Its files are on that machine.
+    pub via: Option<Via>,
+    /// Its supervisor has confirmed the pause or the halt that is in force.
+    pub stands_still: bool,
     pub exit: Option<i32>,
     pub change: Option<ChangeStatus>,
     pub files: usize,
@@ -66,6 +71,16 @@ impl Run {
         self.holder.is_some() || self.change == Some(ChangeStatus::Held)
     }
 
+    /// The member on whose machine it ran, if that was through a server.
+    pub fn runner(&self) -> Option<&str> {
+        self.via.as_ref().map(|via| via.member.as_str())
+    }
+
+    /// It ended unseen on another machine, which may yet report a change.
+    pub fn is_lost(&self) -> bool {
+        self.via.is_some() && self.holder.is_none() && self.exit.is_none()
+    }
+
     /// Zero once it has ended, when its time has been charged.
     pub(super) fn running_time(&self, now: Timestamp) -> Duration {
         let time = between(self.started, self.paused_since.unwrap_or(now));
@@ -77,6 +92,7 @@ impl Run {
             self.paused_since.get_or_insert(now);
         } else if let Some(since) = self.paused_since.take() {
             self.paused_for += between(since, now);
+            self.stands_still = false;
         }
     }
 }
@@ -104,6 +120,8 @@ impl Runs {
             origin: start.origin.clone(),
             started: record.time,
             holder: Some(start.holder.clone()),
+            via: record.via.clone(),
+            stands_still: false,
             exit: None,
             change: None,
             files: 0,
@@ -164,11 +182,15 @@ impl Runs {
 
     pub fn forget_oldest(&mut self) {
         // A change that landed can be undone, so runs that changed nothing go first.
-        let mut finished: Vec<_> = self.iter().filter(|run| !run.is_open()).map(|run| (run.change, run.id)).collect();
-        let (with_change, without): (Vec<_>, Vec<_>) = finished.drain(..).partition(|(change, _)| change.is_some());
-        for (group, limit) in [(with_change, FINISHED_LIMIT), (without, FINISHED_LIMIT / 5)] {
-            for (_, id) in group.iter().rev().skip(limit) {
-                self.0.remove(id);
+        let limit = |run: &Run| match run.change {
+            Some(_) => FINISHED_LIMIT,
+            None if run.is_lost() => LOST_LIMIT,
+            None => FINISHED_LIMIT / 5,
+        };
+        for group in [FINISHED_LIMIT, LOST_LIMIT, FINISHED_LIMIT / 5] {
+            let finished = self.iter().rev().filter(|run| !run.is_open() && limit(run) == group);
+            for id in finished.skip(group).map(|run| run.id).collect::<Vec<_>>() {
+                self.0.remove(&id);
             }
         }
     }

@@ -94,6 +94,10 @@ impl Witness for Narrator {
         evidence
     }
 
+    fn exhibit(&self, request: &Request) -> Option<String> {
+        self.witness.exhibit(request)
+    }
+
     fn waits(&self, request: &Request, decision: &Decision) {
         self.witness.waits(request, decision);
         if let Some(id) = decision.approval {
