@@ -1,9 +1,11 @@
 //! Tells a live process from a dead one by a file lock, which the kernel releases however the process ends.
+//!
+//! A lock says nothing about another machine, so a holder's name ends in `@machine` unless the ledger is on its disk.
 
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 
-use assent_core::{Event, Holder, Outcome, State};
+use assent_core::{Digest, Event, Holder, Outcome, State};
 use jiff::Timestamp;
 
 use crate::{Error, Result};
@@ -15,8 +17,19 @@ pub(crate) struct Holders {
 }
 
 impl Holders {
+    /// For a ledger on this machine.
     pub fn join(folder: &Path) -> Result<Self> {
-        let own = Holder(format!("{}-{:x}", std::process::id(), Timestamp::now().as_nanosecond()));
+        Self::join_as(folder, "")
+    }
+
+    /// For a ledger that other machines write too.
+    #[allow(dead_code)]
+    pub fn join_shared(folder: &Path) -> Result<Self> {
+        Self::join_as(folder, &format!("@{:.16}", machine(folder).map_err(Error::io("name this machine"))?))
+    }
+
+    fn join_as(folder: &Path, suffix: &str) -> Result<Self> {
+        let own = Holder(format!("{}-{:x}{suffix}", std::process::id(), Timestamp::now().as_nanosecond()));
         let lock = fs::create_dir_all(folder).and_then(|()| File::create_new(folder.join(&own.0)));
         let lock = lock.and_then(|file| file.lock().map(|()| file)).map_err(Error::io("create a lock file"))?;
         Ok(Self { folder: folder.to_owned(), own, _lock: lock })
@@ -24,7 +37,9 @@ impl Holders {
 
     /// The events that close whatever dead processes left open.
     pub fn abandoned(&self, state: &State) -> Vec<Event> {
-        loose_ends(state, |holder| *holder != self.own && self.is_dead(holder))
+        loose_ends(state, |holder| {
+            *holder != self.own && machine_of(holder) == machine_of(&self.own) && self.is_dead(holder)
+        })
     }
 
     pub fn own_loose_ends(&self, state: &State) -> Vec<Event> {
@@ -42,6 +57,20 @@ impl Holders {
             Err(TryLockError::WouldBlock) => false,
         }
     }
+}
+
+fn machine_of(holder: &Holder) -> Option<&str> {
+    holder.0.split_once('@').map(|(_, machine)| machine)
+}
+
+/// Names the processes whose locks are in `folder`. The host's name sets apart copies of one disk image.
+fn machine(folder: &Path) -> std::io::Result<Digest> {
+    let link = folder.join("machine");
+    fs::create_dir_all(folder)?;
+    // A link appears whole, and only the first one does.
+    std::os::unix::fs::symlink(format!("{:x}", getrandom::u64().map_err(std::io::Error::other)?), &link).ok();
+    let host = fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
+    Ok(Digest::of(format!("{} {host}", fs::read_link(link)?.display())))
 }
 
 fn loose_ends(state: &State, is_gone: impl Fn(&Holder) -> bool) -> Vec<Event> {
