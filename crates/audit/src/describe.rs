@@ -91,6 +91,7 @@ pub fn describe(Record { seq, event, via, .. }: &Record) -> Line {
             let word = if member.token_hash.is_some() { "member" } else { "removed" };
             line(seq, Plain, &word, format!("{}, by {by}", member_text(member)))
         }
+        Event::Access(access) => line(seq, Plain, &"access", access.to_string()),
         Event::Instructed(given) => {
             let (text, from) = (shorten(&given.text, 120), after(", from ", given.source.as_ref()));
             let to = format!("{} to {} on {}{from}", given.responsible, given.agent, given.task);

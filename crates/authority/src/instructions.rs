@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use assent_core::{
-    ADMIN, Caller, Event, Halt, Instructed, Instruction, InstructionId, InstructionStatus, MemberKind, RunId, RunStart,
-    State, Subject,
+    ADMIN, Caller, Digest, Event, Halt, Instructed, Instruction, InstructionId, InstructionStatus, KeyUse, MemberKind,
+    Once, RunId, RunStart, State, Subject, json,
 };
 
 use crate::people::check_note;
@@ -29,6 +29,16 @@ impl Authority {
     /// Queues work for an agent, if the contract lets this person instruct it. Only the local user can name an agent
     /// that is not a member, such as `claude`.
     pub async fn instruct(&self, caller: &Caller, new: NewInstruction) -> Result<InstructionId> {
+        self.instruct_once(caller, new, None).await.map(|(id, _)| id)
+    }
+
+    /// The same with an idempotency key. Also says whether this is a repeat, which queues nothing.
+    pub async fn instruct_once(
+        &self,
+        caller: &Caller,
+        new: NewInstruction,
+        key: Option<String>,
+    ) -> Result<(InstructionId, bool)> {
         let NewInstruction { agent, task, text, source, owner } = new;
         check_note("a source", source.as_deref())?;
         let fits = |text: &str, limit| !text.trim().is_empty() && text.len() <= limit;
@@ -48,6 +58,16 @@ impl Authority {
         self.journal()
             .transact_as(caller, move |pen, caller| {
                 let (responsible, contract, state) = (pen.person(caller)?, pen.contract(&origin)?, pen.state());
+                let body = || json::canonical(&(&responsible, &agent, &task, &text, &source, &owner)).map(Digest::of);
+                // Apart from the keys of actions, which agents choose. Those have no line ends.
+                let once =
+                    key.map(|key| body().map(|body| Once { key: Digest::of(format!("instruction\n{key}")), body }));
+                let once = once.transpose()?;
+                match once.map_or(KeyUse::New, |once| state.key_use(&once)) {
+                    KeyUse::New => {}
+                    KeyUse::Repeats(record) => return Ok((InstructionId(record.0), true)),
+                    KeyUse::Conflicts => return Err(Error::KeyConflict),
+                }
                 let is_agent = state
                     .member(&agent)
                     .map_or(matches!(caller, Caller::Local(_)) && !state.was_removed(&agent), |member| {
@@ -73,8 +93,8 @@ impl Authority {
                 let so_far = || state.instructions().rfind(|one| one.task == task).map(|one| one.owner.clone());
                 let owner = owner.or_else(so_far).unwrap_or_else(|| responsible.clone());
                 drop(state);
-                let given = Instructed { agent, task, owner, responsible, text, source };
-                pen.write(Event::Instructed(given)).map(InstructionId)
+                let given = Instructed { agent, task, owner, responsible, text, source, once };
+                pen.write(Event::Instructed(given)).map(|position| (InstructionId(position), false))
             })
             .await
     }

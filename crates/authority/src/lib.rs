@@ -19,6 +19,7 @@ mod reserve;
 mod review;
 mod round;
 mod threads;
+mod sessions;
 mod writer;
 
 pub use authority::{Authority, Ruling, Witness};
@@ -29,5 +30,7 @@ pub use error::{Error, Result};
 pub use instructions::NewInstruction;
 pub use journal::{Journal, Redactor};
 pub use motion::Motion;
+pub use people::random;
 pub use permit::Permit;
 pub use pollster::block_on;
+pub use sessions::{LINK_LIFETIME, Proof, Vouched};

@@ -144,7 +144,7 @@ pub(crate) fn agent(state: &State, caller: &Caller) -> Result<String> {
 }
 
 /// ASCII only, so that no two names look alike.
-fn check_name(name: &str) -> Result<String> {
+pub(crate) fn check_name(name: &str) -> Result<String> {
     let name = name.trim();
     let is_plain = name.starts_with(|c: char| c.is_ascii_alphanumeric())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-@+".contains(c));
@@ -156,7 +156,7 @@ fn check_name(name: &str) -> Result<String> {
     Ok(name.to_owned())
 }
 
-fn check_roles(roles: &[String]) -> Result<BTreeSet<String>> {
+pub(crate) fn check_roles(roles: &[String]) -> Result<BTreeSet<String>> {
     if roles.len() > ROLE_LIMIT {
         return Err(Error::Invalid(format!("a member has at most {ROLE_LIMIT} roles")));
     }
@@ -171,7 +171,12 @@ pub(crate) fn check_note(what: &str, note: Option<&str>) -> Result<()> {
 }
 
 fn new_token() -> Result<String> {
+    Ok(format!("{TOKEN_PREFIX}{}", random()?))
+}
+
+/// 256 random bits.
+pub fn random() -> Result<Digest> {
     let mut bytes = [0; 32];
     getrandom::fill(&mut bytes).map_err(std::io::Error::other).map_err(Error::io("draw a random token"))?;
-    Ok(format!("{TOKEN_PREFIX}{}", Digest(bytes)))
+    Ok(Digest(bytes))
 }

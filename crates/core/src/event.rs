@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    ActionId, ApprovalId, Attempt, Brake, Decision, Digest, Evidence, Halt, Instructed, InstructionId,
+    Access, ActionId, ApprovalId, Attempt, Brake, Decision, Digest, Evidence, Halt, Instructed, InstructionId,
     InstructionStatus, Member, Need, Price, Request, Route, RunId, Usage, json,
 };
 
@@ -98,6 +98,7 @@ pub enum Event {
         member: Member,
         by: String,
     },
+    Access(Access),
     Instructed(Instructed),
     /// An instruction moved on. An agent's first action or run accepts it too.
     Instruction {
@@ -255,6 +256,7 @@ impl Event {
             | Self::RunEnded { .. }
             | Self::Change { .. }
             | Self::Member { .. }
+            | Self::Access(_)
             | Self::Halted { .. }
             | Self::ToolSeen { .. }
             | Self::ToolAccepted { .. } => Vec::new(),
@@ -278,6 +280,7 @@ impl Event {
             | Self::Instruction { by, status: InstructionStatus::Revoked, .. }
             | Self::Brake(Brake { by, .. })
             | Self::ToolAccepted { by, .. } => Some(by),
+            Self::Access(access) => Some(access.by()),
             Self::Change { by, .. } => by.as_deref(),
             _ => None,
         }

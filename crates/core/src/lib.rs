@@ -3,6 +3,7 @@
 //! A [`Request`] for an [`Action`] meets a [`Contract`] and the [`State`] folded from past [`Event`]s in
 //! [`Case::decide`], which gives a [`Decision`] or asks for [`Evidence`].
 
+mod access;
 mod action;
 mod brake;
 pub mod contract;
@@ -24,6 +25,7 @@ mod state;
 pub mod text;
 mod verdict;
 
+pub use access::{Access, IDENTITY_PROVIDER, ProviderAccount};
 pub use action::{Action, Body, ChangeKind, FileMode, Landing, LinkTarget, PathChange, Push, RefUpdate};
 pub use brake::{Brake, Halt, Order, Scope};
 pub use contract::{Contract, ContractError};

@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Digest;
+use crate::{Digest, Once};
 
 /// May answer requests for approval, accept findings and tool definitions, and lift anyone's pause.
 pub const REVIEWER: &str = "reviewer";
@@ -70,6 +70,8 @@ pub struct Instructed {
     pub text: String,
     /// The message, ticket or chat that it came from.
     pub source: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub once: Option<Once>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

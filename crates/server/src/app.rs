@@ -1,4 +1,4 @@
-//! What every handler shares.
+//! One project, as its handlers see it.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,9 +7,10 @@ use assent_authority::{Authority, Journal, Witness};
 use assent_core::{ApprovalId, Decision, RunId, State};
 use assent_ledger::Ledger;
 use serde::Serialize;
-use tokio::sync::watch;
 
+use crate::limits::Rate;
 use crate::problem::{Problem, Result};
+use crate::{Project, Projects, Settings};
 
 pub type HostError = Box<dyn std::error::Error + Send + Sync>;
 
@@ -20,6 +21,9 @@ pub trait Host: Send + Sync {
 
     /// Lands that change on an approval.
     fn land(&self, run: RunId, approval: ApprovalId) -> Result<Landed, HostError>;
+
+    /// Signs the ledger. Nothing is recorded afterwards.
+    fn close(&self) -> Result<(), HostError>;
 }
 
 /// What came of an attempt to land.
@@ -40,13 +44,35 @@ pub struct Parts {
     pub(crate) authority: Authority,
     pub(crate) witness: Arc<dyn Witness>,
     pub(crate) host: Box<dyn Host>,
-    pub(crate) closing: watch::Sender<bool>,
+    /// Of each member's requests.
+    pub(crate) rate: Rate<String>,
+    projects: Projects,
+    name: String,
+    base: String,
 }
 
 impl App {
-    pub fn new(authority: Authority, witness: Arc<dyn Witness>, host: Box<dyn Host>) -> Self {
-        let closing = watch::Sender::new(false);
-        Self(Arc::new(Parts { authority, witness, host, closing }))
+    pub(crate) fn new(projects: Projects, name: &str, Project { authority, witness, host }: Project) -> Self {
+        let rate = Rate::new(projects.settings().limits.requests_per_second, Duration::from_secs(1));
+        let (name, base) = (name.to_owned(), projects.base_of(name));
+        Self(Arc::new(Parts { authority, witness, host, rate, projects, name, base }))
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The prefix of its links: nothing for the default project, else `/p/NAME`.
+    pub(crate) fn base(&self) -> &str {
+        &self.base
+    }
+
+    pub(crate) fn projects(&self) -> &Projects {
+        &self.projects
+    }
+
+    pub(crate) fn settings(&self) -> &Settings {
+        self.projects.settings()
     }
 
     pub(crate) fn journal(&self) -> &Journal {
@@ -77,7 +103,7 @@ impl App {
     }
 
     pub(crate) async fn closed(&self) {
-        self.closing.subscribe().wait_for(|is_closing| *is_closing).await.ok();
+        self.projects.closed().await;
     }
 }
 

@@ -1,5 +1,7 @@
 //! Who is calling.
 
+use std::time::Instant;
+
 use assent_authority::Error;
 use assent_core::{Caller, State};
 use axum::extract::FromRequestParts;
@@ -8,6 +10,9 @@ use axum::http::request::Parts;
 
 use crate::App;
 use crate::problem::{Problem, Result};
+
+/// No rate holds these up.
+const BRAKE_PATHS: [&str; 3] = ["/v1/pause", "/v1/resume", "/v1/stop"];
 
 /// The holder of a token, for a handler that writes: the authority checks again under the ledger's lock.
 pub struct Who(pub Caller);
@@ -19,16 +24,35 @@ impl FromRequestParts<App> for Who {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
-        let header = parts.headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok());
-        match header.and_then(|text| text.split_once(' ')) {
-            Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => {
-                Ok(Self(app.journal().authenticate(token).await?))
+        let caller = match bearer_token(parts) {
+            Some(token) => authenticate(app, parts, token.trim()).await?,
+            None => {
+                return Err(Problem::unauthenticated(
+                    "send `Authorization: Bearer TOKEN`, with a token from `assent person add` or `assent agent add`",
+                ));
             }
-            _ => Err(Problem::unauthenticated(
-                "send `Authorization: Bearer TOKEN`, with a token from `assent person add` or `assent agent add`",
-            )),
+        };
+        if let Caller::Person(bearer) | Caller::Agent(bearer) = &caller
+            && !BRAKE_PATHS.contains(&parts.uri.path())
+        {
+            let taken = app.rate.take(bearer.name().to_owned(), Instant::now());
+            taken.map_err(|wait| Problem::too_many("this token has sent too many requests", wait))?;
         }
+        Ok(Self(caller))
     }
+}
+
+pub fn bearer_token(parts: &Parts) -> Option<&str> {
+    let (scheme, token) = parts.headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then_some(token)
+}
+
+async fn authenticate(app: &App, parts: &Parts, token: &str) -> Result<Caller> {
+    if let Some(caller) = app.journal().read(|state| state.authenticate(token)) {
+        return Ok(caller);
+    }
+    app.projects().allow_attempt(parts)?;
+    Ok(app.journal().authenticate(token).await.inspect_err(|_| app.projects().count_failure(parts))?)
 }
 
 impl FromRequestParts<App> for Reader {

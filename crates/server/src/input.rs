@@ -1,5 +1,7 @@
 //! Bodies, ids and queries, each refused as a [`Problem`] when it is not right.
 
+use std::error::Error;
+use std::iter::successors;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -12,9 +14,13 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use crate::App;
+use crate::listen::TooSlow;
 use crate::problem::{Problem, Result};
 
 pub const BODY_LIMIT: usize = 8 << 20;
+/// On the answer to a repeat.
+pub const REPLAYED: [(&str, &str); 1] = [("idempotent-replayed", "true")];
+const KEY_LIMIT: usize = 255;
 const WAIT_LIMIT: Duration = Duration::from_mins(5);
 
 /// JSON with only one reading, whatever `Content-Type` says. An empty body is an empty object.
@@ -24,6 +30,8 @@ pub struct Body<T>(pub T);
 pub struct Id<T>(pub T);
 
 pub struct Query<T>(pub T);
+
+pub struct IdempotencyKey(pub Option<String>);
 
 /// How long a long poll may last, from `wait` in seconds.
 pub struct Wait(pub Duration);
@@ -36,6 +44,9 @@ impl<T: DeserializeOwned> FromRequest<App> for Body<T> {
             status @ StatusCode::PAYLOAD_TOO_LARGE => {
                 let detail = format!("a body can be at most {} MiB", BODY_LIMIT >> 20);
                 Problem::new(status, "body_too_large", detail)
+            }
+            _ if successors(error.source(), |&cause| cause.source()).any(|cause| cause.is::<TooSlow>()) => {
+                Problem::new(StatusCode::REQUEST_TIMEOUT, "body_too_slow", TooSlow)
             }
             _ => Problem::invalid(error),
         })?;
@@ -83,5 +94,18 @@ impl FromRequestParts<App> for Wait {
         let wait = Duration::try_from_secs_f64(wait)
             .map_err(|_| Problem::invalid("wait is a number of seconds, 0 or more"))?;
         Ok(Self(wait.min(WAIT_LIMIT)))
+    }
+}
+
+impl FromRequestParts<App> for IdempotencyKey {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &App) -> Result<Self> {
+        let mut keys = parts.headers.get_all("idempotency-key").iter().map(|key| key.to_str());
+        match (keys.next(), keys.next()) {
+            (None, _) => Ok(Self(None)),
+            (Some(Ok(key)), None) if (1..=KEY_LIMIT).contains(&key.len()) => Ok(Self(Some(key.into()))),
+            _ => Err(Problem::invalid(format!("send one Idempotency-Key of 1 to {KEY_LIMIT} ASCII characters"))),
+        }
     }
 }

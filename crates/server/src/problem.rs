@@ -1,9 +1,11 @@
 //! Errors as RFC 9457 describes them, each with a `code` for programs. A verdict is never one.
 
+use std::time::Duration;
+
 use assent_audit::trace;
 use assent_authority::Error;
-use axum::http::header::{CONTENT_TYPE, WWW_AUTHENTICATE};
-use axum::http::{HeaderValue, StatusCode};
+use axum::http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
+use axum::http::{HeaderName, HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use serde_json::json;
 
@@ -11,14 +13,25 @@ pub type Result<T, E = Problem> = std::result::Result<T, E>;
 
 #[derive(Debug)]
 pub struct Problem {
-    status: StatusCode,
+    pub status: StatusCode,
     code: &'static str,
-    detail: String,
+    pub detail: String,
+    wait_seconds: Option<u32>,
 }
 
 impl Problem {
     pub fn new(status: StatusCode, code: &'static str, detail: impl ToString) -> Self {
-        Self { status, code, detail: detail.to_string() }
+        Self { status, code, detail: detail.to_string(), wait_seconds: None }
+    }
+
+    pub fn too_many(why: &str, wait: Duration) -> Self {
+        let seconds = wait.as_secs_f64().ceil() as u32;
+        let detail = format!("{why}; try again in {seconds} s");
+        Self { wait_seconds: Some(seconds), ..Self::new(StatusCode::TOO_MANY_REQUESTS, "too_many_requests", detail) }
+    }
+
+    pub fn retry_after(&self) -> Option<[(HeaderName, HeaderValue); 1]> {
+        self.wait_seconds.map(|seconds| [(RETRY_AFTER, seconds.into())])
     }
 
     pub fn invalid(detail: impl ToString) -> Self {
@@ -68,13 +81,14 @@ impl From<trace::Error> for Problem {
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        let Self { status, code, detail } = self;
+        let retry_after = self.retry_after();
+        let Self { status, code, detail, .. } = self;
         let body = json!({
             "type": "about:blank", "title": status.canonical_reason(), "status": status.as_u16(),
             "code": code, "detail": detail,
         });
         let kind = [(CONTENT_TYPE, "application/problem+json")];
-        let mut response = (status, kind, body.to_string()).into_response();
+        let mut response = (status, kind, retry_after, body.to_string()).into_response();
         if status == StatusCode::UNAUTHORIZED {
             response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
         }

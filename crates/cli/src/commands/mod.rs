@@ -4,6 +4,7 @@ mod agent;
 mod allow;
 mod brake;
 mod changes;
+mod console;
 mod contract;
 mod credential;
 mod doctor;
@@ -53,6 +54,7 @@ pub enum Command {
     Ledger(ledger::Command),
     Trace(trace::Trace),
     Serve(serve::Serve),
+    Console(console::Console),
     Work(work::Work),
     #[command(flatten)]
     Instruct(instruct::Command),
@@ -112,6 +114,7 @@ impl Command {
                 | Self::Changes(_)
                 | Self::Brake(_)
                 | Self::Credential(_)
+                | Self::Console(_)
         )
     }
 
@@ -129,6 +132,7 @@ impl Command {
             Self::Ledger(command) => command.execute(),
             Self::Trace(command) => command.execute(),
             Self::Serve(command) => command.execute(),
+            Self::Console(command) => command.execute(),
             Self::Work(command) => command.execute(),
             Self::Instruct(command) => command.execute(),
             Self::People(command) => command.execute(),

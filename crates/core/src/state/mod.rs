@@ -10,6 +10,7 @@ mod people;
 mod permits;
 mod runs;
 mod senders;
+mod sessions;
 mod spending;
 mod tools;
 mod work;
@@ -35,6 +36,7 @@ use self::runs::Runs;
 pub use self::runs::{LastReport, Run};
 pub use self::senders::Novelty;
 use self::senders::Senders;
+use self::sessions::Sessions;
 pub use self::spending::Account;
 use self::spending::Today;
 pub use self::tools::Pin;
@@ -63,6 +65,7 @@ pub struct State {
     keys: Keys,
     senders: Senders,
     tools: Tools,
+    sessions: Sessions,
     pub(crate) people: People,
     pub(crate) approvals: Approvals,
     pub(crate) evidence: EvidenceCache,
@@ -73,7 +76,7 @@ pub struct State {
 
 impl State {
     /// Raise this whenever the fold or its fields change; older snapshots are then rebuilt from the records.
-    pub const VERSION: u32 = 5;
+    pub const VERSION: u32 = 6;
 
     pub fn apply(&mut self, record: &Record) {
         self.size = record.seq + 1;
@@ -122,7 +125,10 @@ impl State {
             Event::FindingAccepted { fingerprint, .. } => {
                 self.accepted.insert(fingerprint.clone());
             }
-            Event::Member { member, .. } => {
+            Event::Access(access) => self.sessions.apply(access, record.seq, now),
+            Event::Member { member, by } => {
+                let before = self.member(&member.name).cloned();
+                self.sessions.change_member(before.as_ref(), member, by);
                 self.people.set(member);
                 self.approvals.recount(&self.people);
                 if member.token_hash.is_none() {
@@ -130,6 +136,7 @@ impl State {
                 }
             }
             Event::Instructed(given) => {
+                given.once.inspect(|once| self.keys.insert(once, ActionId(record.seq), now));
                 self.instructions.add(record, given);
                 self.work.insert(InstructionId(record.seq), Work::new());
             }

@@ -112,6 +112,10 @@ impl State {
         self.people.members.values().filter(|member| member.token_hash.is_some())
     }
 
+    pub fn removed_members(&self) -> impl Iterator<Item = &Member> {
+        self.people.members.values().filter(|member| member.token_hash.is_none())
+    }
+
     pub fn was_removed(&self, name: &str) -> bool {
         !self.people.is_local(name) && self.member(name).is_none()
     }

@@ -4,18 +4,15 @@ use assent_audit::trace::Trace;
 use assent_authority::Call;
 use assent_core::{Action, ActionId, ApprovalId, Digest, Evidence, GateResult, InstructionId, Outcome, OutcomeStatus};
 use axum::Json;
-use axum::extract::{FromRequestParts, State};
-use axum::http::request::Parts;
+use axum::extract::State;
 use axum::response::{IntoResponse, Response};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::App;
 use crate::auth::{Reader, Who};
-use crate::input::{Body, Id};
+use crate::input::{Body, Id, IdempotencyKey, REPLAYED};
 use crate::problem::{Problem, Result};
-
-const KEY_LIMIT: usize = 255;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -55,8 +52,6 @@ pub struct Attested {
     summary: Option<String>,
 }
 
-pub struct IdempotencyKey(Option<String>);
-
 pub async fn decide(
     State(app): State<App>,
     Who(caller): Who,
@@ -66,8 +61,7 @@ pub async fn decide(
     let action = Action::stated(action).map_err(|why| Problem::invalid(format!("action: {why}")))?;
     let call = Call { instruction, action, session, approval, idempotency_key };
     let answer = app.authority.act(&caller, call, &app.witness).await?;
-    let replayed = answer.is_repeat.then_some([("idempotent-replayed", "true")]);
-    Ok((replayed, Json(answer.decision)).into_response())
+    Ok((answer.is_repeat.then_some(REPLAYED), Json(answer.decision)).into_response())
 }
 
 pub async fn conclude(
@@ -99,17 +93,4 @@ pub async fn attest(
     let summary = assent_core::text::shorten(summary.as_deref().unwrap_or("attested"), 1000);
     let evidence = Evidence::new(result, summary);
     Ok(Json(json!({ "id": app.authority.attest(&caller, &gate, &content, evidence).await? })))
-}
-
-impl FromRequestParts<App> for IdempotencyKey {
-    type Rejection = Problem;
-
-    async fn from_request_parts(parts: &mut Parts, _: &App) -> Result<Self> {
-        let mut keys = parts.headers.get_all("idempotency-key").iter().map(|key| key.to_str());
-        match (keys.next(), keys.next()) {
-            (None, _) => Ok(Self(None)),
-            (Some(Ok(key)), None) if (1..=KEY_LIMIT).contains(&key.len()) => Ok(Self(Some(key.into()))),
-            _ => Err(Problem::invalid(format!("send one Idempotency-Key of 1 to {KEY_LIMIT} ASCII characters"))),
-        }
-    }
 }

@@ -6,12 +6,13 @@ use assent_authority::{Error, NewInstruction};
 use assent_core::{Caller, Instruction, InstructionId, InstructionStatus};
 use axum::Json;
 use axum::extract::State;
+use axum::response::IntoResponse;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::App;
 use crate::auth::{Reader, Who};
-use crate::input::{Body, Id, Query, Wait};
+use crate::input::{Body, Id, IdempotencyKey, Query, REPLAYED, Wait};
 use crate::problem::{Problem, Result};
 
 /// The responsible person is the caller, so a field that names one is refused as unknown.
@@ -49,11 +50,13 @@ pub struct Whole {
 pub async fn give(
     State(app): State<App>,
     Who(caller): Who,
+    IdempotencyKey(key): IdempotencyKey,
     Body(Given { agent, task, text, owner, context }): Body<Given>,
-) -> Result<Json<Value>> {
+) -> Result<impl IntoResponse> {
     let source = source_of(&context.unwrap_or_default().into())?;
     let new = NewInstruction { agent, task, text, source, owner };
-    Ok(Json(json!({ "id": app.authority.instruct(&caller, new).await? })))
+    let (id, is_repeat) = app.authority.instruct_once(&caller, new, key).await?;
+    Ok((is_repeat.then_some(REPLAYED), Json(json!({ "id": id }))))
 }
 
 /// A first message names its chat at the top, and a follow-up in `continuation`.
@@ -108,7 +111,7 @@ pub async fn next(State(app): State<App>, Who(caller): Who, Wait(wait): Wait) ->
             return whole(&app, taken).await.map(|taken| Json(Some(taken)));
         }
         let left = wait.saturating_sub(since.elapsed());
-        if left.is_zero() || *app.closing.borrow() {
+        if left.is_zero() || app.projects().is_closing() {
             return Ok(Json(None));
         }
         app.wait(left, |state| {

@@ -6,29 +6,21 @@ mod brake;
 mod instructions;
 
 use assent_core::Order;
-use axum::extract::{DefaultBodyLimit, State};
+use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
-use axum::http::{Method, StatusCode};
 use axum::response::IntoResponse;
 use axum::routing::{MethodRouter, get, post};
 use axum::{Json, Router};
 use serde_json::{Value, json};
 
 use crate::App;
-use crate::auth::{Reader, Who};
-use crate::input::BODY_LIMIT;
+use crate::auth::Reader;
 use crate::problem::{Problem, Result};
 
 const OPENAPI: &str = include_str!("../../openapi.json");
 
-pub fn router(app: App) -> Router {
-    routes()
-        .into_iter()
-        .fold(Router::new(), |router, (path, methods)| router.route(path, methods))
-        .fallback(no_such_path)
-        .method_not_allowed_fallback(no_such_method)
-        .layer(DefaultBodyLimit::max(BODY_LIMIT))
-        .with_state(app)
+pub fn router() -> Router<App> {
+    routes().into_iter().fold(Router::new(), |router, (path, methods)| router.route(path, methods))
 }
 
 fn routes() -> Vec<(&'static str, MethodRouter<App>)> {
@@ -61,15 +53,6 @@ async fn health(State(app): State<App>) -> Result<Json<Value>> {
 
 async fn describe(_: Reader) -> impl IntoResponse {
     ([(CONTENT_TYPE, "application/json")], OPENAPI)
-}
-
-async fn no_such_path(_: Who) -> Problem {
-    Problem::not_found("there is no such path; /openapi.json lists them")
-}
-
-async fn no_such_method(_: Who, method: Method) -> Problem {
-    let detail = format!("this path takes no {method}; the Allow header says what it takes");
-    Problem::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", detail)
 }
 
 #[cfg(test)]
