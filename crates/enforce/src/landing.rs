@@ -2,7 +2,7 @@
 
 use assent_authority::Permit;
 use assent_core::{Action, ChangeKind, Digest, FileMode, LinkTarget, Outcome, PathChange, RefUpdate};
-use assent_workspace::{Blobs, Commit, Entry, Kind, Landing, RelPath, Result, Target, Workspace};
+use assent_workspace::{Blobs, Commit, Entry, Error, Kind, Landing, RelPath, Result, Target, Workspace};
 
 pub fn action_of(landing: &Landing, blobs: &Blobs) -> Result<Action> {
     let mut changes: Vec<PathChange> = landing.entries().iter().map(change_of).collect();
@@ -45,6 +45,7 @@ pub fn land(permit: Permit, workspace: &Workspace, label: &str, landing: &Landin
     let landed = workspace.land(label, landing);
     permit.finish(match &landed {
         Ok(()) => Outcome::succeeded("landed"),
+        Err(error @ Error::Unsettled(_)) => Outcome::indeterminate(error),
         Err(error) => Outcome::failed(error),
     });
     landed

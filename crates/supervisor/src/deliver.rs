@@ -8,7 +8,9 @@ use anyhow::{Context, Result, bail, ensure};
 use assent_authority::{Journal, Ruling, block_on};
 use assent_core::{Action, ApprovalId, ChangeStatus, Decision, Event, Outcome, Request, Run, RunId, Subject};
 use assent_enforce::landing;
-use assent_workspace::{Change, Conflict, Entry, Error, Landing, Prepared, RefUpdate, RelPath, Selection, Workspace};
+use assent_workspace::{
+    Change, Conflict, Entry, Error, Landing, Moved, Prepared, Recovered, RefUpdate, RelPath, Selection, Workspace,
+};
 
 use crate::examiner::Material;
 use crate::{Observer, Supervisor};
@@ -114,7 +116,7 @@ impl Supervisor {
                 Err(Error::Stale(_)) => continue,
                 landed => landed?,
             }
-            record_landing(self.journal(), run, landing.remainder(), landing.entries().len())?;
+            record_moves(self.journal(), &self.workspace, None)?;
             return Ok(Delivery::Landed(Delivered { remaining: landing.remainder().entries().len(), landing }));
         }
         bail!("the files kept changing while the gates ran, so nothing landed; try `assent land {run}` again")
@@ -172,7 +174,7 @@ pub fn undo(journal: &Journal, workspace: &Workspace, named: Option<RunId>, by: 
             Err(Error::NothingToUndo(_)) if named.is_none() => {}
             undone => {
                 let files = undone?.entries.len();
-                return record_undo(journal, workspace, run, Some(by)).map(|()| (run, files));
+                return record_moves(journal, workspace, Some(by)).map(|()| (run, files));
             }
         }
     }
@@ -181,36 +183,29 @@ pub fn undo(journal: &Journal, workspace: &Workspace, named: Option<RunId>, by: 
 
 /// Brings the ledger into line with a landing or undo that was interrupted and has now been settled.
 pub(crate) fn record_recovery(journal: &Journal, workspace: &Workspace, observer: &dyn Observer) -> Result<()> {
-    let Some((recovered, run)) = workspace.recovered().and_then(|found| Some((found, found.label.parse().ok()?)))
-    else {
-        return Ok(());
-    };
-    let (what, how) = (
-        if recovered.undo { "undo" } else { "landing" },
-        if recovered.completed { "completed" } else { "rolled back" },
-    );
-    observer.note(&format!("an interrupted {what} of {run} has been {how}"));
-    match (recovered.completed, recovered.undo) {
-        (false, _) => Ok(()),
-        (true, true) => record_undo(journal, workspace, run, None),
-        (true, false) => {
-            let files = journal.read(|state| state.run(run).map_or(0, |run| run.files));
-            record_landing(journal, run, &workspace.load(&recovered.label)?.unwrap_or_default(), files)
+    if let Some(Recovered { label, undo, completed }) = workspace.recovered() {
+        let (what, how) =
+            (if *undo { "undo" } else { "landing" }, if *completed { "completed" } else { "rolled back" });
+        observer.note(&format!("an interrupted {what} of {label} has been {how}"));
+    }
+    record_moves(journal, workspace, None)
+}
+
+/// Records what each landing or undo has left stored, whichever process made it. `by` asked for an undo.
+fn record_moves(journal: &Journal, workspace: &Workspace, by: Option<&str>) -> Result<()> {
+    workspace.record_moves(|Moved { label, undo, files }| {
+        let (run, rest) = (label.parse().map_err(anyhow::Error::msg)?, workspace.load(&label)?.unwrap_or_default());
+        let is_landed =
+            journal.read(|state| state.run(run).is_some_and(|run| run.change == Some(ChangeStatus::Landed)));
+        if undo {
+            record(journal, run, ChangeStatus::Undone, rest.entries().len(), by)?;
         }
-    }
-}
-
-fn record_landing(journal: &Journal, run: RunId, remainder: &Change, files: usize) -> Result<()> {
-    match remainder.is_empty() {
-        true => record(journal, run, ChangeStatus::Landed, files, None),
-        false => record(journal, run, ChangeStatus::Held, remainder.entries().len(), None),
-    }
-}
-
-fn record_undo(journal: &Journal, workspace: &Workspace, run: RunId, by: Option<&str>) -> Result<()> {
-    let files = workspace.load(&run.to_string())?.map_or(0, |change| change.entries().len());
-    record(journal, run, ChangeStatus::Undone, files, by)?;
-    record(journal, run, ChangeStatus::Held, files, by)
+        match undo || !rest.is_empty() {
+            true => record(journal, run, ChangeStatus::Held, rest.entries().len(), by),
+            false if is_landed => Ok(()),
+            false => record(journal, run, ChangeStatus::Landed, files, None),
+        }
+    })
 }
 
 fn record(journal: &Journal, run: RunId, status: ChangeStatus, files: usize, by: Option<&str>) -> Result<()> {

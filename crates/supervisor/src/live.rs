@@ -17,9 +17,9 @@ pub(crate) struct LiveCopy {
 }
 
 struct Held {
-    /// Gone once the run has ended, or a rewrite has failed.
+    /// Gone once the run has ended.
     slot: Option<Slot>,
-    /// The agent's work from before that rewrite.
+    /// The agent's work from before a rewrite that failed. The slot is then only kept to be released.
     saved: Option<Change>,
     rewrites: u64,
 }
@@ -57,7 +57,7 @@ impl LiveCopy {
     /// For when the sandbox has ended.
     pub fn capture(&self) -> Result<Change> {
         let mut held = self.held();
-        match held.saved.take() {
+        match held.saved.clone() {
             Some(change) => Ok(change),
             None => Ok(held.slot()?.capture()?),
         }
@@ -95,7 +95,7 @@ impl LiveCopy {
         let rewritten = held.slot()?.refresh(Some(&keep));
         if rewritten.is_err() {
             self.sandbox.kill();
-            (held.slot, held.saved) = (None, Some(keep));
+            held.saved = Some(keep);
         }
         rewritten.context("the private copy could not be brought up to date, so the run was ended")
     }
@@ -116,7 +116,7 @@ impl LiveCopy {
 
 impl Held {
     fn slot(&mut self) -> Result<&mut Slot> {
-        self.slot.as_mut().context("the run has ended")
+        self.slot.as_mut().filter(|_| self.saved.is_none()).context("the run has ended")
     }
 }
 

@@ -20,6 +20,9 @@ pub(crate) fn rescue(journal: &Journal, workspace: &Workspace, observer: &dyn Ob
                     count(files, "file")
                 ));
             }
+            Rescued::Postponed(cause) => observer.note(&format!(
+                "the change of an interrupted run cannot be stored yet: {cause}. It stays in its copy for the next command"
+            )),
             Rescued::SetAside { folder, cause } => observer.note(&format!(
                 "the change of an interrupted run could not be read: {cause}. Its whole copy is in {}",
                 folder.display()

@@ -30,7 +30,7 @@ pub use change::{Change, Commit, Entry, Head, Kind, LeftOut, RefUpdate, Version,
 pub use diff::{Diff, FileDiff};
 pub use error::{Error, Result};
 pub use git::{Mount, Peeled, Quarantine};
-pub use land::{Conflict, ConflictKind, Landing, Link, Prepared, Recovered, Selection, Target, Undone};
+pub use land::{Conflict, ConflictKind, Landing, Link, Moved, Prepared, Recovered, Selection, Target, Undone};
 pub use path::RelPath;
 pub use project::Project;
 pub use reclaim::Reclaimed;

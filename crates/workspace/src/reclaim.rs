@@ -79,7 +79,8 @@ fn clear(folder: &Path, unwanted: impl Fn(&[u8]) -> bool) -> Result<usize> {
     Ok(names.len())
 }
 
-/// A missing file counts as old.
+/// A missing file counts as old, and so does one that a wrong clock dated as far ahead.
 fn is_older(path: &Path, age: Duration) -> bool {
-    path.metadata().and_then(|meta| meta.modified()).map_or(true, |time| time.elapsed().is_ok_and(|since| since > age))
+    let modified = path.metadata().and_then(|meta| meta.modified());
+    modified.map_or(true, |time| time.elapsed().unwrap_or_else(|ahead| ahead.duration()) > age)
 }

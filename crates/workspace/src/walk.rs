@@ -150,8 +150,8 @@ impl Walk<'_> {
             (true, false) => self.file(fd, node, place),
         };
         // The user keeps working during a walk, and has files that belong to others.
-        let Err(Error::Io { source, .. }) = &outcome else { return outcome };
-        match Errno::from_io_error(source) {
+        let Err(Error::Io { cause, .. }) = &outcome else { return outcome };
+        match Errno::from_io_error(cause) {
             Some(Errno::NOENT | Errno::NOTDIR | Errno::LOOP | Errno::INVAL) => self.skip(node, Some(Why::Special)),
             Some(Errno::ACCESS) => self.skip(node, Some(Why::Unreadable)),
             _ => outcome,

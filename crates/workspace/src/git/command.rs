@@ -31,6 +31,7 @@ impl Git {
         }
         command.env("GIT_DIR", git_dir).current_dir(git_dir);
         command.envs([("GIT_NO_LAZY_FETCH", "1"), ("GIT_NO_REPLACE_OBJECTS", "1"), ("GIT_OPTIONAL_LOCKS", "0")]);
+        command.env("LC_ALL", "C");
         command.args(["-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null"]).args(args);
         // Ctrl-C must not stop git while it holds a lock in the user's repository.
         command.process_group(0);

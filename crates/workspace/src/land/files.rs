@@ -9,7 +9,7 @@ use rustix::fs::{self as sys, AtFlags, FileType, Gid, Mode, OFlags, Uid};
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
-use crate::error::{At, Result};
+use crate::error::{At, DISK_TROUBLE, Result};
 use crate::{BlobId, Change, Kind, RelPath, Version, Workspace, fs};
 
 /// Where a file waits for its rename. It is in the project only when the state folder is on another
@@ -109,7 +109,8 @@ impl FileMove {
         for path in self.remove.keys().rev() {
             let (parent, name) = path.split();
             // A folder stays if the user has put something in it.
-            let _ = fs::descend(root, &parent).and_then(|dir| sys::unlinkat(dir, name, AtFlags::REMOVEDIR));
+            if_possible(fs::descend(root, &parent).and_then(|dir| sys::unlinkat(dir, name, AtFlags::REMOVEDIR)))
+                .at(path)?;
         }
         for (path, access) in &self.make {
             make_folder(root, path, *access).at(path)?;
@@ -121,11 +122,17 @@ impl FileMove {
         Ok(skipped)
     }
 
-    /// Removes what an interrupted step may have left.
-    pub fn tidy(&self, root: &OwnedFd) {
+    /// Clears up after an interrupted step: a file on its way, or a folder that was put back without its permissions.
+    pub fn tidy(&self, root: &OwnedFd) -> Result<()> {
         for parent in self.steps.iter().map(|step| step.path.split().0).collect::<BTreeSet<_>>() {
-            let _ = fs::descend(root, &parent).and_then(|dir| sys::unlinkat(dir, INCOMING, AtFlags::empty()));
+            let removed = fs::descend(root, &parent).and_then(|dir| sys::unlinkat(dir, INCOMING, AtFlags::empty()));
+            if_possible(removed).at(parent)?;
         }
+        for (path, access) in &self.remove {
+            let owner = access.map(|access| access.owner);
+            if_possible(fs::descend(root, path).and_then(|dir| set_access(dir, owner, *access))).at(path)?;
+        }
+        Ok(())
     }
 }
 
@@ -250,6 +257,11 @@ pub fn occupant(root: &OwnedFd, path: &RelPath) -> Result<Occupant> {
         _ => return Ok(Occupant::Other),
     };
     Ok(Occupant::File(Version { blob, kind }, access))
+}
+
+/// For a step that the user's own files may rule out. A failing disk is still an error.
+fn if_possible(outcome: rustix::io::Result<()>) -> rustix::io::Result<()> {
+    outcome.or_else(|error| if DISK_TROUBLE.contains(&error) { Err(error) } else { Ok(()) })
 }
 
 /// If something is in the way, the steps beneath it report that.

@@ -7,8 +7,8 @@ use std::fs::File;
 
 use serde::{Deserialize, Serialize};
 
-use super::Landing;
 use super::files::FileMove;
+use super::{Landing, Moved};
 use crate::error::{At, Error, Result};
 use crate::git::GitMove;
 use crate::slot::Landings;
@@ -68,6 +68,7 @@ impl Workspace {
         let lock = lock(self)?;
         let (mut landed, stored) = (landings(self, label)?, Stored::new(landing.remainder.clone()));
         if landing.is_empty() {
+            Moved { label: label.into(), undo: false, files: 0 }.keep(self)?;
             return self.put_stored(label, stored.as_ref());
         }
         let files = FileMove::new(&fs::open_root(self.project().root())?, &landing.effect)?;
@@ -107,11 +108,8 @@ pub fn lock(workspace: &Workspace) -> Result<File> {
     lock.lock().at(workspace.path("landing"))?;
     for (name, completed) in [(OPEN, false), (DONE, true)] {
         if let Some(journal) = record::read::<Journal>(&workspace.path(name))? {
-            if completed {
-                journal.finish(workspace)?
-            } else {
-                journal.roll_back(workspace, &lock)?
-            }
+            let settled = if completed { journal.finish(workspace) } else { journal.roll_back(workspace, &lock) };
+            settled.map_err(Error::unsettled)?;
             workspace.note(Recovered { label: journal.label, undo: journal.undo, completed });
         }
     }
@@ -138,19 +136,17 @@ impl Journal {
         let (open, done) = (workspace.path(OPEN), workspace.path(DONE));
         record::write_durably(&open, self)?;
         let outcome = self.change.apply(workspace, lock);
-        if let Err(error) = outcome.and_then(|skipped| if skipped.is_empty() { Ok(()) } else { Err(refusal(skipped)) })
-        {
-            self.roll_back(workspace, lock)?;
+        let outcome = outcome.and_then(|skipped| if skipped.is_empty() { Ok(()) } else { Err(refusal(skipped)) });
+        if let Err(error) = outcome.and_then(|()| std::fs::rename(&open, &done).at(&done)) {
+            self.roll_back(workspace, lock).map_err(Error::unsettled)?;
             return Err(error);
         }
-        std::fs::rename(&open, &done).at(&done)?;
-        record::sync_folder(&done)?;
-        self.finish(workspace)
+        record::sync_folder(&done).and_then(|()| self.finish(workspace)).map_err(Error::unsettled)
     }
 
     /// A path that is neither old nor new holds the user's later work, and is left alone.
     fn roll_back(&self, workspace: &Workspace, lock: &File) -> Result<()> {
-        self.change.files.tidy(&fs::open_root(workspace.project().root())?);
+        self.change.files.tidy(&fs::open_root(workspace.project().root())?)?;
         self.change.reversed().apply(workspace, lock)?;
         record::remove(&workspace.path(OPEN))?;
         record::sync_folder(&workspace.path(OPEN))
@@ -159,6 +155,8 @@ impl Journal {
     fn finish(&self, workspace: &Workspace) -> Result<()> {
         record::write_durably(&workspace.labelled("undo", &self.label)?, &self.landed)?;
         workspace.put_stored(&self.label, self.stored.as_ref())?;
+        let files = self.landed.last().filter(|_| !self.undo).map_or(0, |last| last.effect.entries.len());
+        Moved { label: self.label.clone(), undo: self.undo, files }.keep(workspace)?;
         record::remove(&workspace.path(DONE))?;
         record::sync_folder(&workspace.path(DONE))
     }

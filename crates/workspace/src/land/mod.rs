@@ -5,6 +5,7 @@ mod journal;
 mod links;
 mod merge;
 mod prepare;
+mod unrecorded;
 
 use std::sync::Arc;
 
@@ -14,6 +15,7 @@ pub use links::{Link, Target};
 pub(crate) use merge::merge_text;
 pub use merge::{Conflict, ConflictKind};
 pub(crate) use prepare::{Resumed, resume};
+pub use unrecorded::Moved;
 
 use crate::snapshot::Snapshot;
 use crate::tree::{Dir, Node};

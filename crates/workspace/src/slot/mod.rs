@@ -188,7 +188,7 @@ impl Slot {
         {
             match git::capture(&self.workspace, state, self.resumed.git.as_ref(), &root) {
                 Ok(git) => change.git = git,
-                Err(problem @ (Error::Git { .. } | Error::TooLarge(_))) => {
+                Err(problem @ (Error::Git { .. } | Error::TooLarge(_))) if !problem.is_disk_trouble() => {
                     change.git_problem = Some(problem.to_string())
                 }
                 Err(other) => return Err(other),
@@ -207,8 +207,8 @@ impl Slot {
             self.base = Arc::new(base);
             self.start_from(keep)
         });
-        // After a failure the caller still has `keep`, and the copy is worth nothing.
-        rewritten.and_then(|()| self.note_work(None)).or_else(|error| self.release().and(Err(error)))
+        // After a failure the copy is worth nothing, and the note of `keep` stands for it until the slot is released.
+        rewritten.and_then(|()| self.note_work(None))
     }
 
     /// Takes over what an earlier run left, or starts afresh.

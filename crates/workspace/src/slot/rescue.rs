@@ -21,6 +21,8 @@ type Work = (String, Option<Change>, Option<RepoState>, Vec<RelPath>, Resumed);
 pub enum Rescued {
     /// Kept under the label. It may be empty.
     Stored { label: String, change: Box<Change> },
+    /// The disk is full or failing, so the work stays in its slot for the next try.
+    Postponed(Error),
     /// No change could be worked out, so the whole copy is in `folder`.
     SetAside { folder: PathBuf, cause: Error },
 }
@@ -54,6 +56,10 @@ impl Workspace {
             let Some(lock) = try_lock(&folder)?.filter(|_| is_assigned(&folder)) else { continue };
             report(match self.store_work(&folder, lock.try_clone().at(&folder)?) {
                 Ok((rescued, _still_locked)) => rescued,
+                Err(cause) if cause.is_disk_trouble() => {
+                    report(Rescued::Postponed(cause))?;
+                    continue;
+                }
                 Err(cause) => Rescued::SetAside { folder: self.set_aside(&folder)?, cause },
             })?;
             record::remove(&folder.join(WORK))?;
