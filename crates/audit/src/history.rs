@@ -1,12 +1,12 @@
 //! Records, from a ledger or from an exported bundle.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader};
+use std::io::{self, BufRead, BufReader, Read};
 use std::ops::{ControlFlow, Range};
 use std::path::PathBuf;
 
 use assent_core::Record;
-use assent_ledger::{BUNDLE_RECORDS, Ledger, Pins, Report};
+use assent_ledger::{BUNDLE_RECORDS, Ledger, MAX_RECORD_BYTES, Pins, Report};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -44,8 +44,19 @@ impl History {
                 scan(ledger, 0..end, |index, bytes| decode(index, bytes).map(&mut visit).map(ControlFlow::Continue))
             }
             Self::Bundle(dir) => {
-                let lines = BufReader::new(File::open(dir.join(BUNDLE_RECORDS))?).split(b'\n');
-                (0..end).zip(lines).try_for_each(|(index, line)| decode(index, &line?).map(&mut visit))
+                let (mut file, mut line) = (BufReader::new(File::open(dir.join(BUNDLE_RECORDS))?), Vec::new());
+                for index in 0..end {
+                    line.clear();
+                    if file.by_ref().take(MAX_RECORD_BYTES as u64 + 1).read_until(b'\n', &mut line)? == 0 {
+                        break;
+                    }
+                    let record = line.strip_suffix(b"\n").unwrap_or(&line);
+                    if record.len() > MAX_RECORD_BYTES {
+                        return Err(Error::Unreadable(index, format!("it is over {} MiB", MAX_RECORD_BYTES >> 20)));
+                    }
+                    visit(decode(index, record)?);
+                }
+                Ok(())
             }
         }
     }

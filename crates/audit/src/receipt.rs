@@ -64,11 +64,15 @@ impl Receipt {
         let keys: Lineage = self.keys.parse()?;
         let (mut records, mut signed) = (Vec::<Record>::new(), None);
         for Proven { record, proof } in &self.records {
-            let mut proof: InclusionProof = proof.parse()?;
+            let proof: InclusionProof = proof.parse()?;
             // All must be in one history, so each is held to the first one's checkpoint.
-            proof.checkpoint = signed.get_or_insert(proof.checkpoint).clone();
-            let checked = pins.check_identity(&keys, &proof.checkpoint);
-            if let Err(damage) = checked.and_then(|()| proof.check(record.as_bytes(), keys.current())) {
+            let first = signed.get_or_insert_with(|| proof.checkpoint.clone());
+            let checked = if records.is_empty() {
+                pins.check_identity(&keys, first).and_then(|()| first.check(keys.current()))
+            } else {
+                Ok(())
+            };
+            if let Err(damage) = checked.and_then(|()| proof.check_in(record.as_bytes(), first)) {
                 return Ok(Err(damage));
             }
             records.push(decode(proof.index, record.as_bytes())?);

@@ -30,7 +30,7 @@ impl Ledger {
         let reader = self.reader()?;
         let path = merkle::audit_path(index, size).into_iter().map(|range| reader.subtree(range));
         let proof = InclusionProof { index, path: path.collect::<Result<_>>()?, checkpoint };
-        proof.check_path(&record)?;
+        proof.check_in(&record, &proof.checkpoint)?;
         Ok(proof)
     }
 }
@@ -39,19 +39,19 @@ impl InclusionProof {
     /// Checks, offline, that `key` signed a log that holds `record` at this index.
     pub fn check(&self, record: &[u8], key: &VerifierKey) -> Result<(), Damage> {
         self.checkpoint.check(key)?;
-        self.check_path(record)
+        self.check_in(record, &self.checkpoint)
     }
 
-    fn check_path(&self, record: &[u8]) -> Result<(), Damage> {
-        if self.root(record) != Some(self.checkpoint.root()) {
+    /// Checks the path alone, against a checkpoint whose signature the caller has checked.
+    pub fn check_in(&self, record: &[u8], checkpoint: &Checkpoint) -> Result<(), Damage> {
+        if self.root(record, checkpoint.size()) != Some(checkpoint.root()) {
             let damage = Damage::new(DamageKind::Altered, "the record does not match its proof");
             return Err(damage.within(self.index..self.index.saturating_add(1)));
         }
         Ok(())
     }
 
-    fn root(&self, record: &[u8]) -> Option<Hash> {
-        let size = self.checkpoint.size();
+    fn root(&self, record: &[u8], size: u64) -> Option<Hash> {
         let siblings = merkle::audit_path(self.index, size);
         (self.index < size && siblings.len() == self.path.len()).then(|| {
             siblings.iter().zip(&self.path).fold(merkle::leaf(record), |hash, (range, sibling)| {

@@ -41,6 +41,7 @@ impl Events {
 
     fn end_line(&mut self) {
         let line = std::mem::take(&mut self.line);
+        let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line);
         if line.is_empty() {
             self.last_id = self.id.take().or(self.last_id.take());
             let data = std::mem::take(&mut self.data);
@@ -62,7 +63,8 @@ mod tests {
 
     #[test]
     fn any_line_ending_and_any_cut_give_the_same_events() {
-        let text = ": hello\nid: 1\nretry: 5\ndata:\n\nevent: message\ndata: {\"a\":\ndata:1}\n\nid: 2\ndata: {";
+        let text =
+            "\u{feff}retry: 5\n: hello\nid: 1\ndata:\n\nevent: message\ndata: {\"a\":\ndata:1}\n\nid: 2\ndata: {";
         for ending in ["\n", "\r\n", "\r"] {
             for size in 1..20 {
                 let mut events = Events::default();

@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use assent_core::json;
 use http::{HeaderMap, StatusCode};
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
 
 pub(super) const CLIENT_LIMIT: usize = 16 << 20;
@@ -42,23 +42,37 @@ pub(super) struct Message {
 pub(super) struct Reply {
     #[serde(skip)]
     pub text: String,
+    #[serde(deserialize_with = "json::loosely")]
     pub id: Value,
     pub method: Option<String>,
     pub result: Option<Summary>,
+    #[serde(deserialize_with = "unless_null")]
     pub error: Option<Value>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Summary {
+    #[serde(deserialize_with = "json::loosely")]
     pub is_error: Value,
+    #[serde(deserialize_with = "json::loosely")]
     pub result_type: Value,
+    #[serde(deserialize_with = "json::loosely")]
     pub request_state: Value,
+    #[serde(deserialize_with = "json::loosely")]
     pub protocol_version: Value,
+    #[serde(deserialize_with = "json::loosely")]
     pub next_cursor: Value,
+    #[serde(deserialize_with = "json::loosely")]
     pub task: Value,
+    #[serde(deserialize_with = "json::loosely")]
     pub task_id: Value,
+    #[serde(deserialize_with = "json::loosely")]
     pub status: Value,
+}
+
+fn unless_null<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Value>, D::Error> {
+    json::loosely(from).map(|value| Some(value).filter(|value| !value.is_null()))
 }
 
 /// Why a message gets an error instead of the server's answer.

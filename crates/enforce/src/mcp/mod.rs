@@ -5,6 +5,8 @@
 
 mod call;
 mod events;
+#[cfg(test)]
+mod fuzz;
 mod headers;
 mod lines;
 mod link;

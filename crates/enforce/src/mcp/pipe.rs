@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use assent_core::json;
 use assent_core::text::shorten;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -178,7 +179,7 @@ impl Pipe {
             return Some(entry.replies);
         }
         let (token, subscription) = (["params", "progressToken"], ["params", "_meta", SUBSCRIPTION]);
-        let read = |path: &[&str]| serde_json::from_str::<Value>(&reply.text[span::find(&reply.text, path)?]).ok();
+        let read = |path: &[&str]| json::parse_loosely(reply.text[span::find(&reply.text, path)?].as_bytes()).ok();
         let requests = || pending.values().filter(|entry| !entry.is_subscription);
         let entry = match self.clients {
             Clients::Stdio => None,

@@ -156,7 +156,7 @@ impl Shared {
 
 impl Tool {
     fn parse(text: &str) -> Option<Self> {
-        let mut definition: Value = serde_json::from_str(text).ok()?;
+        let mut definition = json::parse_loosely(text.as_bytes()).ok()?;
         definition.as_object_mut()?.retain(|key, _| !UNPINNED.contains(&key.as_str()));
         Some(Self {
             params: Param::all_in(&definition["inputSchema"]),

@@ -21,7 +21,7 @@ pub(super) async fn serve(socket: UdpSocket, gateway: Ipv4Addr) {
 }
 
 /// Other record types get an empty answer, so that clients settle for IPv4 at once (RFC 1035, 4.1).
-fn answer(query: &[u8], gateway: Ipv4Addr) -> Option<Vec<u8>> {
+pub(super) fn answer(query: &[u8], gateway: Ipv4Addr) -> Option<Vec<u8>> {
     let &[id_high, id_low, flags @ ..8, _, 0, 1, ..] = query else { return None };
     let mut end = HEADER;
     while let label @ 1.. = *query.get(end)? {

@@ -10,6 +10,8 @@ mod dial;
 mod dns;
 mod endpoint;
 mod exchange;
+#[cfg(test)]
+mod fuzz;
 mod graphql;
 mod headers;
 mod listen;

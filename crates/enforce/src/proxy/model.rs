@@ -284,7 +284,7 @@ impl Prompt {
             return Ok(Self { value, bytes });
         }
         // Tool schemas often hold huge numbers. So ambiguous JSON is not refused, but sent as it was understood.
-        let value: Value = serde_json::from_slice(&bytes).map_err(|error| unreadable(&error))?;
+        let value = json::parse_loosely(&bytes).map_err(|error| unreadable(&error))?;
         Ok(Self { bytes: value.to_string().into(), value })
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use assent_core::text::shorten;
-use assent_core::{Action, Digest};
+use assent_core::{Action, Digest, json};
 use serde_json::{Value, json};
 
 use super::dialect::{Call, Purpose};
@@ -67,20 +67,28 @@ pub(super) fn is_tidied(earlier: &Action, later: &Action, is_local: bool) -> boo
     }
 }
 
-/// JSON text in which each escape of half a character stands for U+FFFD instead.
-pub(super) fn without_surrogates(json: &str) -> String {
-    let mend = |piece: &str| {
-        let mut parts = piece.split("\\u");
-        let first = parts.next().unwrap_or_default().to_owned();
-        parts.fold(first, |mended, part| {
-            let unit = part.get(..4).and_then(|digits| u32::from_str_radix(digits, 16).ok());
-            match unit.is_some_and(|unit| char::from_u32(unit).is_none()) {
-                true => mended + "\\ufffd" + &part[4..],
-                false => mended + "\\u" + part,
-            }
-        })
-    };
-    json.split("\\\\").map(mend).collect::<Vec<_>>().join("\\\\")
+/// A client that cuts a result short can leave half a character in it, as an escape that is not valid.
+pub(super) fn parse(bytes: &[u8]) -> serde_json::Result<Value> {
+    let mended = || without_surrogates(&String::from_utf8_lossy(bytes));
+    json::parse_loosely(bytes).or_else(|_| json::parse_loosely(mended().as_bytes()))
+}
+
+/// JSON text in which each escape of half a character, without its other half, stands for U+FFFD instead.
+fn without_surrogates(json: &str) -> String {
+    let unit = |text: &str| u16::from_str_radix(text.strip_prefix("\\u")?.get(..4)?, 16).ok();
+    let (mut mended, mut rest) = (String::with_capacity(json.len()), json);
+    while let Some(at) = rest.find('\\') {
+        let (before, escape) = rest.split_at(at);
+        let (text, length) = match (unit(escape), escape.get(6..).and_then(unit)) {
+            (Some(0xd800..0xdc00), Some(0xdc00..0xe000)) => (&escape[..12], 12),
+            (Some(0xd800..0xe000), _) => ("\\ufffd", 6),
+            _ if escape.starts_with("\\\\") => ("\\\\", 2),
+            _ => ("\\", 1),
+        };
+        mended.extend([before, text]);
+        rest = &escape[length..];
+    }
+    mended + rest
 }
 
 fn resolve(site: &Site, call: &Call, path: &str) -> PathBuf {

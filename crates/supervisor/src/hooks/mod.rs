@@ -2,6 +2,8 @@
 
 mod actions;
 mod dialect;
+#[cfg(test)]
+mod fuzz;
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -138,10 +140,7 @@ impl Hooks {
         let (_reading, mut bytes) = (self.readers.acquire().await?, Vec::new());
         input.take(INPUT_LIMIT + 1).read_to_end(&mut bytes).await?;
         ensure!(bytes.len() as u64 <= INPUT_LIMIT, "the call is over 64 MiB; do it in smaller steps");
-        // A client that cuts a result short can leave half a character in it, as an escape that is not valid.
-        let lenient = || serde_json::from_str(&actions::without_surrogates(&String::from_utf8_lossy(&bytes)));
-        let event = serde_json::from_slice(&bytes).or_else(|_| lenient());
-        event.map_err(|error| anyhow!("the hook's input is not JSON: {error}"))
+        actions::parse(&bytes).map_err(|error| anyhow!("the hook's input cannot be read as JSON: {error}"))
     }
 
     /// Whether the turn is that of an agent which the agent started, or of an errand such as finding a title.

@@ -10,16 +10,21 @@ mod published;
 mod replay;
 mod suggest;
 
+use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use assent_audit::History;
 use assent_ledger::{Checkpoint, Ledger, Pins};
 use assent_supervisor::Site;
 
 use self::published::Published;
 pub use self::published::publish_in_background;
+
+/// For a receipt, a key, a list of checkpoints or a claim.
+const FILE_LIMIT: u64 = 256 << 20;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -90,8 +95,13 @@ fn recovered(site: &Site) -> Result<Ledger> {
 }
 
 fn parse_file<T>(path: &Path, parse: impl FnOnce(&str) -> Result<T>) -> Result<T> {
-    let parsed = std::fs::read_to_string(path).map_err(Into::into).and_then(|text| parse(&text));
-    parsed.with_context(|| format!("cannot use {}", path.display()))
+    let parsed = || {
+        let mut bytes = Vec::new();
+        File::open(path)?.take(FILE_LIMIT + 1).read_to_end(&mut bytes)?;
+        ensure!(bytes.len() as u64 <= FILE_LIMIT, "it is over {} MiB", FILE_LIMIT >> 20);
+        parse(str::from_utf8(&bytes).ok().context("it is not UTF-8 text; save it as UTF-8")?)
+    };
+    parsed().with_context(|| format!("cannot use {}", path.display()))
 }
 
 /// Positions, as `assent log` takes them.

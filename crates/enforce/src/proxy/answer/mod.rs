@@ -2,6 +2,8 @@
 
 mod api;
 mod events;
+#[cfg(test)]
+mod fuzz;
 mod repetition;
 mod retries;
 mod usage;
