@@ -95,6 +95,9 @@ pub struct Push {
     pub refs: Vec<RefUpdate>,
     /// What each new commit changes.
     pub changes: Vec<PathChange>,
+    /// What `git push -o` tells the remote.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub options: Vec<String>,
     /// Covers the ref updates, the new objects and the push options.
     pub change: Digest,
 }
@@ -243,6 +246,9 @@ impl Action {
                 *text = masked;
             }
         };
+        if let Self::Push(push) = self {
+            push.options.iter_mut().for_each(mask);
+        }
         match self {
             Self::Tool { args, .. } => redact_value("", args, redact),
             Self::Consult { name, args, .. } => {

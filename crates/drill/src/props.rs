@@ -149,7 +149,8 @@ impl<'a> Props<'a> {
             let (repo, branches) = rule.split_once(" (")?;
             let name = format!("refs/heads/{}", instance(branches.split([',', ')']).next()?));
             let update = RefUpdate { name, old: None, new: Some(format!("{change:.40}")), force: false };
-            let push = Push { repo: instance(repo), refs: vec![update], changes: Vec::new(), change };
+            let push =
+                Push { repo: instance(repo), refs: vec![update], changes: Vec::new(), options: Vec::new(), change };
             is_inside(self.contract, Action::Push(push.clone())).then_some(push)
         });
         let mut push = needs(allowed, "may_push allows no branch")?;

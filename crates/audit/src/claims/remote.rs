@@ -42,7 +42,7 @@ impl Remote {
                 let is_open = |(name, tip): &(&String, &String)| {
                     let (name, new) = (name.to_string(), Some(tip.to_string()));
                     let update = RefUpdate { name, old: None, new, force: false };
-                    contract.boundary.may_push.lacks(&self.repo, &update).is_none()
+                    contract.boundary.may_push.lacks(&self.repo, &update, &[]).is_none()
                 };
                 self.open_to_agents.extend(self.tips.iter().filter(is_open).map(|(name, _)| name.clone()));
             }

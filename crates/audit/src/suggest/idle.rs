@@ -53,7 +53,7 @@ impl Idle {
                 action.changes().iter().any(|change| boundary.may_write.matching(&change.path).is_some())
             }
             ("may_push", Action::Push(push)) => {
-                push.refs.iter().any(|update| boundary.may_push.lacks(&push.repo, update).is_none())
+                push.refs.iter().any(|update| boundary.may_push.lacks(&push.repo, update, &[]).is_none())
             }
             ("may_call", Action::Tool { name, .. }) => boundary.may_call.allows(name),
             ("may_network" | "may_push", Action::Http { .. } | Action::Tunnel { .. })

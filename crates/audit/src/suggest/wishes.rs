@@ -56,7 +56,7 @@ impl Wishes {
             Action::Push(push) => {
                 for update in push.refs.iter().filter(|update| !update.force && update.new.is_some()) {
                     if let Some(branch) = update.name.strip_prefix("refs/heads/")
-                        && boundary.may_push.lacks(&push.repo, update).is_some()
+                        && boundary.may_push.lacks(&push.repo, update, &[]).is_some()
                     {
                         wish("may_push", &push.repo, branch);
                     }

@@ -6,6 +6,7 @@ use serde::Deserialize;
 use super::Endpoint;
 use super::globs::{self, NamePattern, Names};
 use crate::RefUpdate;
+use crate::text::shorten;
 
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -21,6 +22,9 @@ pub(super) struct PushRule {
     /// Allows deleting them.
     #[serde(default)]
     delete: bool,
+    /// What `git push -o` may tell the remote, such as "ci.skip". An option can make a forge merge or skip its checks.
+    #[serde(default)]
+    options: Vec<NamePattern>,
 }
 
 /// "host[:port]/path", or any URL that git takes. The path can be a glob.
@@ -82,6 +86,7 @@ struct Compiled {
     tags: Names,
     force: bool,
     delete: bool,
+    options: Names,
 }
 
 impl PushRules {
@@ -96,6 +101,7 @@ impl PushRules {
             tags: short(rule.tags, "refs/tags/"),
             force: rule.force,
             delete: rule.delete,
+            options: Names::new(rule.options),
         };
         Self(rules.into_iter().map(compile).collect())
     }
@@ -105,8 +111,8 @@ impl PushRules {
         self.0.iter().any(|rule| rule.repo.allows(repo))
     }
 
-    /// What the contract lacks for this update, if anything.
-    pub fn lacks(&self, repo: &str, update: &RefUpdate) -> Option<String> {
+    /// What the contract lacks for this update, sent with these push options, if anything.
+    pub fn lacks(&self, repo: &str, update: &RefUpdate, options: &[String]) -> Option<String> {
         let (key, name) = match (update.name.strip_prefix("refs/heads/"), update.name.strip_prefix("refs/tags/")) {
             (Some(branch), _) => ("branches", branch),
             (_, Some(tag)) => ("tags", tag),
@@ -117,8 +123,15 @@ impl PushRules {
         };
         let rules: Vec<&Compiled> = self.0.iter().filter(|rule| rule.repo.allows(repo) && names(rule)).collect();
         let moves_tag = key == "tags" && update.old.is_some() && update.old != update.new;
+        // In an option, `*` goes past a slash. No option holds a tab, so that can stand in for it.
+        let takes = |rule: &Compiled, option: &str| {
+            rule.options.allows(option) || rule.options.allows(&option.replace('/', "\t"))
+        };
         if rules.is_empty() {
             Some(format!("a person can add {{ repo = {repo:?}, {key} = [{name:?}] }} to may_push"))
+        } else if let Some(option) = options.iter().find(|option| !rules.iter().any(|rule| takes(rule, option))) {
+            let name = option.split_once('=').map_or(option.clone(), |(name, _)| format!("{name}=*"));
+            Some(format!("push without -o, or a person can add `options = [{:?}]` to its rule", shorten(&name, 200)))
         } else if update.new.is_none() {
             (!rules.iter().any(|rule| rule.delete)).then(|| "deleting needs `delete = true` in may_push".into())
         } else {
@@ -137,6 +150,7 @@ impl PushRules {
             let tags = rule.tags.listed().iter().map(|tag| format!("tag {tag}"));
             let powers = [(rule.force, "force"), (rule.delete, "delete")].into_iter().filter(|(held, _)| *held);
             let parts = rule.branches.listed().iter().cloned().chain(tags).chain(powers.map(|(_, name)| name.into()));
+            let parts = parts.chain(rule.options.listed().iter().map(|option| format!("option {option}")));
             format!("{} ({})", rule.repo.listed().concat(), parts.collect::<Vec<_>>().join(", "))
         };
         self.0.iter().map(describe).collect()

@@ -45,7 +45,7 @@ pub fn check_boundary(boundary: &Boundary, request: &Request) -> Vec<String> {
         }
         Action::Push(push) => {
             let refs = push.refs.iter().filter_map(|update| {
-                let lack = boundary.may_push.lacks(&push.repo, update)?;
+                let lack = boundary.may_push.lacks(&push.repo, update, &push.options)?;
                 Some(format!("{} of {} is outside may_push: {lack}.", update.name, push.repo))
             });
             refs.chain(changes(boundary, &push.changes)).collect()

@@ -100,7 +100,13 @@ fn pushes() {
         let (name, how) = text.split_once(' ').unwrap();
         let (old, new) = ((how != "new").then(|| "1".into()), (how != "delete").then(|| "2".into()));
         let refs = vec![RefUpdate { name: format!("refs/{name}"), old, new, force: how == "force" }];
-        Action::Push(Push { repo: "git.example.com/acme/shop".into(), refs, changes: vec![], change: Digest::of("") })
+        Action::Push(Push {
+            repo: "git.example.com/acme/shop".into(),
+            refs,
+            changes: vec![],
+            options: vec![],
+            change: Digest::of(""),
+        })
     };
     check(
         "may_push = [{ repo = 'git@git.example.com:acme/shop.git', branches = ['agent/**'], tags = ['v*'] },

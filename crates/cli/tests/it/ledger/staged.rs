@@ -65,7 +65,13 @@ impl Staged {
     pub fn push(&self, branch: &str, tip: &str) -> Permit {
         let update =
             RefUpdate { name: format!("refs/heads/{branch}"), old: None, new: Some(tip.repeat(40)), force: false };
-        let push = Push { repo: REPO.into(), refs: vec![update], changes: Vec::new(), change: Digest::of(tip) };
+        let push = Push {
+            repo: REPO.into(),
+            refs: vec![update],
+            changes: Vec::new(),
+            options: Vec::new(),
+            change: Digest::of(tip),
+        };
         self.permit(Request { credential: Some("git".into()), ..self.request(Action::Push(push)) })
     }
 

@@ -3,7 +3,7 @@
 use std::process::Stdio;
 
 use super::forge::{Forge, Over};
-use super::{AGENT_BRANCHES, over_both};
+use super::{AGENT_BRANCHES, over_both, with_options};
 use crate::support::{Ran, dummy_token, eventually};
 
 over_both! {
@@ -55,7 +55,7 @@ over_both! {
 
     fn a_push_waits_for_a_person_who_sees_its_diff(over) {
         let gate = "[review]\nwait = '2m'\n[[mandatory_gates]]\nname = 'human_approval'\nwhen = ['push']";
-        let forge = Forge::new(over, &format!("{AGENT_BRANCHES}{gate}"));
+        let forge = Forge::new(over, &(with_options("'ci.skip'") + gate));
         let mut agent = forge.command("commit src/a 'new line'; git push -o ci.skip origin HEAD:agent/x");
         let agent = agent.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         let shown = eventually("the diff", || {
@@ -68,6 +68,20 @@ over_both! {
         Ran::from(agent.wait_with_output().unwrap()).exits(0).says(&format!("remote: Assent: waiting for a person to answer {id}"));
         assert_eq!(forge.refs(), "agent/x main");
     }
+}
+
+#[test]
+fn a_push_option_needs_its_own_permission() {
+    let forge = Forge::new(Over::Http, &with_options("'merge_request.create', 'merge_request.title=*'"));
+    let ran = forge.agent(
+        "commit src/a; git push -o merge_request.create -o merge_request.auto_merge origin HEAD:agent/x ||
+         git push -o note=a origin HEAD:agent/x ||
+         git push -o \"merge_request.title=$(head -c 30000 /dev/zero | tr '\\0' '\\377')\" origin HEAD:agent/x ||
+         git push -o merge_request.create -o 'merge_request.title=Fix src/a' origin HEAD:agent/y",
+    );
+    ran.exits(0).says("options = [\"merge_request.auto_merge\"]").says("options = [\"note=*\"]");
+    assert_eq!(forge.refs(), "agent/y main");
+    assert!(forge.ledger().contains("over 16 KiB"));
 }
 
 #[test]
@@ -84,7 +98,7 @@ fn every_spelling_of_a_push_meets_the_same_gates() {
 
 #[test]
 fn a_secret_is_found_wherever_the_push_carries_it() {
-    let contract = AGENT_BRANCHES.replace("'agent/**']", "'agent/**'], tags = ['*']") + "[review]\nwait = '0s'";
+    let contract = with_options("'*'").replace("'agent/**']", "'agent/**'], tags = ['*']") + "[review]\nwait = '0s'";
     let forge = Forge::new(Over::Http, &contract);
     forge.project.write("token", dummy_token());
     for script in [

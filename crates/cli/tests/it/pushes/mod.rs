@@ -18,3 +18,7 @@ macro_rules! over_both {
 use over_both;
 
 const AGENT_BRANCHES: &str = "may_write = ['src/**']\nmay_push = [{ repo = 'REPO', branches = ['agent/**'] }]\n";
+
+fn with_options(options: &str) -> String {
+    AGENT_BRANCHES.replace(" }]", &format!(", options = [{options}] }}]"))
+}

@@ -1,12 +1,12 @@
 //! The forms that a push takes on the wire, and what reaches the remote.
 
 use super::forge::{Forge, Over};
-use super::{AGENT_BRANCHES, over_both};
+use super::{AGENT_BRANCHES, over_both, with_options};
 use crate::support::{Project, dummy_token};
 
 over_both! {
     fn a_large_pack_with_options_from_a_shallow_clone_arrives(over) {
-        let forge = Forge::new(over, AGENT_BRANCHES);
+        let forge = Forge::new(over, &with_options("'one'"));
         forge.user("commit src/a; git push -q ../forge/shop.git main");
         // Over the 1 MiB above which git probes first and then sends in chunks.
         let noise = (0..36_000u32).flat_map(|n| assent_core::Digest::of(n.to_le_bytes()).0);

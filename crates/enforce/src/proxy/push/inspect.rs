@@ -94,7 +94,13 @@ impl Inspection<'_> {
 
         let ids: Vec<&String> = commits.iter().map(|commit| &commit.id).collect();
         let covered = serde_json::to_vec(&("push", address, &refs, ids, &order.options));
-        let push = Push { repo, refs, changes, change: Digest::of(covered.map_err(unexaminable)?) };
+        let push = Push {
+            repo,
+            refs,
+            changes,
+            options: order.options.clone(),
+            change: Digest::of(covered.map_err(unexaminable)?),
+        };
         Ok((push, Pushed { quarantine: Some(quarantine), commits, extras, fine_print, tips }))
     }
 }

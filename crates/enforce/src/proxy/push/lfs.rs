@@ -162,7 +162,7 @@ async fn upload(
     })
     .await?;
     let change = Digest::of_parts(["lfs", &remote.base, &object.oid].map(str::as_bytes));
-    let push = Push { repo: remote.repo.clone(), refs: Vec::new(), changes: Vec::new(), change };
+    let push = Push { repo: remote.repo.clone(), refs: Vec::new(), changes: Vec::new(), options: Vec::new(), change };
     let witness = (config.examine)(Arc::new(Pushed { extras: vec![entry], ..Pushed::default() }));
     let request = remote.shared().request(Action::Push(push), remote.credential());
     let permit = match remote.shared().rule_with(request, &witness).await? {

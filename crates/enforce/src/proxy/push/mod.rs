@@ -1,6 +1,8 @@
 //! The push gate. `http` and `ssh` only carry bytes; `gate` receives, judges and forwards for both.
 
 mod fetch;
+#[cfg(test)]
+mod fuzz;
 mod gate;
 mod http;
 mod inspect;
@@ -97,7 +99,7 @@ fn check_listed(shared: &Shared, repo: &str) -> Result<(), Refusal> {
 
 /// For the record of a push whose content was never read.
 fn unread(repo: &str, refs: Vec<assent_core::RefUpdate>) -> Action {
-    Action::Push(Push { repo: repo.into(), refs, changes: Vec::new(), change: Digest::of("") })
+    Action::Push(Push { repo: repo.into(), refs, changes: Vec::new(), options: Vec::new(), change: Digest::of("") })
 }
 
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T, Refusal> + Send + 'static) -> Result<T, Refusal> {

@@ -7,6 +7,8 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 pub(super) const FLUSH: &[u8] = b"0000";
 /// What one packet can hold beside its length and a band's number.
 const MOST: usize = 65515;
+/// Lines are sent on with more added, and must still fit in a packet.
+const LONGEST_LINE: usize = 16 << 10;
 
 #[derive(Clone, Copy)]
 pub(super) enum Band {
@@ -52,6 +54,9 @@ pub(super) async fn section(from: &mut (impl AsyncRead + Unpin), room: usize) ->
             Packet::Delimiter | Packet::End => return Err(io::Error::other("it ends too early")),
         };
         let text = String::from_utf8_lossy(line.strip_suffix(b"\n").unwrap_or(&line));
+        if text.len() > LONGEST_LINE {
+            return Err(io::Error::other(format!("a line of it is over {} KiB", LONGEST_LINE >> 10)));
+        }
         if let Some(error) = text.strip_prefix("ERR ") {
             return Err(io::Error::other(error.to_owned()));
         }
