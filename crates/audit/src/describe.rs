@@ -109,6 +109,7 @@ pub fn describe(Record { seq, event, via, .. }: &Record) -> Line {
         }
         Event::Halted { run, halt } if halt.is_final() => line(run, Bad, &"halted", halt.to_string()),
         Event::Halted { run, halt } => line(run, Doubtful, &"frozen", halt.to_string()),
+        Event::Clock => line(seq, Plain, &"clock", "a request has expired, or the clock was set back".into()),
         Event::ToolSeen { tool, definition } => {
             line(seq, Plain, &"listed", format!("the tool {tool}, with definition {definition:.12}"))
         }

@@ -113,6 +113,8 @@ pub enum Event {
         run: RunId,
         halt: Halt,
     },
+    /// Only the record's time matters: a request has expired, or the clock has been set back.
+    Clock,
     /// An MCP server listed a tool for the first time, or with another definition.
     ToolSeen {
         tool: String,
@@ -232,8 +234,8 @@ impl Event {
             Self::RunStarted(start) => vec![&mut start.command],
             Self::Decision(decided) => {
                 decided.request.action.redact(redact);
-                let Request { session, obstacle, headers, .. } = &mut decided.request;
-                let reasons = decided.decision.reasons.iter_mut();
+                let Request { session, obstacle, headers, reported, .. } = &mut decided.request;
+                let reasons = decided.decision.reasons.iter_mut().chain(reported.iter_mut().map(|one| &mut one.call));
                 reasons.chain(session).chain(obstacle).chain(headers.values_mut()).collect()
             }
             Self::Outcome { outcome, .. } => outcome.detail.iter_mut().collect(),
@@ -258,6 +260,7 @@ impl Event {
             | Self::Member { .. }
             | Self::Access(_)
             | Self::Halted { .. }
+            | Self::Clock
             | Self::ToolSeen { .. }
             | Self::ToolAccepted { .. } => Vec::new(),
         };

@@ -55,7 +55,10 @@ pub fn tests_not_weakened(changes: Changes) -> Evidence {
                 .collect();
             for found in assent_weakening::compare(&files).map_err(|error| error.to_string())? {
                 if seen.insert((found.path.clone(), found.message.clone())) {
-                    findings.push(format!("{}:{}{place}: {}", found.path, found.line, found.message).into());
+                    findings.push(
+                        format!("{}:{}{place}: {}", assent_secrets::redact(&found.path), found.line, found.message)
+                            .into(),
+                    );
                 }
             }
         }

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use assent_authority::Journal;
 use assent_core::contract::{Gate, GateKind};
+use assent_core::text::printable;
 use assent_core::{
     Action, ActionId, Attempt, Case, Contract, Decision, InstructionId, Request, Route, State, Subject, Verdict, json,
 };
@@ -92,7 +93,7 @@ fn show_what_is_new(source: &Source, standing: &Standing) -> io::Result<()> {
     }
 }
 
-/// Every rule in its one spelling, with the defaults filled in.
+/// Every rule in its one spelling, with the defaults filled in. Nothing is masked, since a person is to trust it.
 fn describe(out: &mut dyn Write, contract: &Contract) -> io::Result<()> {
     let boundary = &contract.boundary;
     let rules = [
@@ -110,7 +111,7 @@ fn describe(out: &mut dyn Write, contract: &Contract) -> io::Result<()> {
     ];
     for (key, rules) in rules.iter().filter(|(key, rules)| !rules.is_empty() || *key == "may_write") {
         let text = if rules.is_empty() { "nothing".into() } else { rules.join(", ") };
-        writeln!(out, "{BOLD}{key:<12}{BOLD:#}{}", safe(&text))?;
+        writeln!(out, "{BOLD}{key:<12}{BOLD:#}{}", printable(&text))?;
     }
     contract.gates.iter().try_for_each(|gate| describe_gate(out, gate))
 }
@@ -129,7 +130,7 @@ fn describe_gate(out: &mut dyn Write, gate: &Gate) -> io::Result<()> {
     let condition = gate.condition.as_ref().map(|expr| format!(" if {}", expr.source())).unwrap_or_default();
     let (on_fail, on_unknown) = (Verdict::from(gate.on_fail), Verdict::from(gate.on_unknown));
     let terms = format!("on {}{condition}; fail: {on_fail}, unknown: {on_unknown}", when.join(", "));
-    writeln!(out, "{BOLD}{:<12}{BOLD:#}{}{} {DIM}({}){DIM:#}", "gate", gate.name, safe(&what), safe(&terms))
+    writeln!(out, "{BOLD}{:<12}{BOLD:#}{}{} {DIM}({}){DIM:#}", "gate", gate.name, printable(&what), printable(&terms))
 }
 
 /// A line that is not an action gets `stop`, so that answers stay in step with their lines.

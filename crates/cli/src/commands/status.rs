@@ -96,7 +96,7 @@ impl Status {
                     (None, _, Some(_)) => "unchanged".into(),
                     (None, _, None) => "interrupted".into(),
                 },
-                paths: change.entries().iter().map(|entry| entry.path.to_string()).collect(),
+                paths: change.entries().iter().map(|entry| safe(&entry.path.to_string()).into()).collect(),
                 reasons: match decision.map(|record| record.event) {
                     Some(Event::Decision(decided)) => decided.decision.reasons,
                     _ => Vec::new(),

@@ -3,8 +3,9 @@
 use std::io::{self, IsTerminal, Write};
 
 use anstyle::Style;
+use assent_core::text::printable;
 
-use super::{ACCENT, BAD, BOLD, GOOD, safe};
+use super::{ACCENT, BAD, BOLD, GOOD};
 
 /// At a terminal, coloured and with control characters made visible.
 pub fn write_diff(out: &mut dyn Write, diff: &[u8]) -> io::Result<()> {
@@ -19,7 +20,7 @@ pub fn write_diff(out: &mut dyn Write, diff: &[u8]) -> io::Result<()> {
             _ => Style::new(),
         };
         let line = if io::stdout().is_terminal() { line.strip_suffix('\r').unwrap_or(line) } else { line };
-        writeln!(out, "{style}{}{style:#}", safe(line))?;
+        writeln!(out, "{style}{}{style:#}", printable(line))?;
     }
     Ok(())
 }

@@ -6,13 +6,14 @@ mod records;
 mod screen;
 mod summary;
 
+use std::borrow::Cow;
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 
 use anstyle::{AnsiColor, Style};
 use anyhow::Result;
 use assent_audit::Tone;
-pub use assent_core::text::printable as safe;
+use assent_core::text::printable;
 use jiff::Timestamp;
 
 pub use self::diff::write_diff;
@@ -27,6 +28,14 @@ pub const GOOD: Style = AnsiColor::Green.on_default();
 pub const WARN: Style = AnsiColor::Yellow.on_default();
 pub const BAD: Style = AnsiColor::Red.on_default();
 pub const ACCENT: Style = AnsiColor::Cyan.on_default();
+
+/// With secrets masked, and with nothing that could drive a terminal. Shorten the text afterwards, not before.
+pub fn safe(text: &str) -> Cow<'_, str> {
+    match assent_supervisor::redact(text) {
+        Some(masked) => printable(&masked).into_owned().into(),
+        None => printable(text),
+    }
+}
 
 /// A message from Assent itself. It goes to standard error, and a closed terminal does not stop the work.
 pub fn say(text: impl Display) {

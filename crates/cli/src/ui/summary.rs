@@ -40,7 +40,7 @@ fn conflict(conflict: &Conflict) {
         ConflictKind::Hidden => "you have a file there that the agent could not see",
         ConflictKind::Blocked => "a file is where a folder is needed, or the reverse",
     };
-    field("conflict", format_args!("{}: {why}", conflict.path));
+    field("conflict", safe(&format!("{}: {why}", conflict.path)));
 }
 
 pub fn report_landed(run: RunId, landed: &Landed, remaining: usize) {
@@ -67,8 +67,8 @@ pub fn report_unfinished(run: RunId, unfinished: &Unfinished, change: &Change) {
     match unfinished {
         Unfinished::Blocked { limitation, next_action } => {
             say(format_args!("{run} is {WARN}blocked{WARN:#}, says the agent"));
-            limitation.iter().for_each(|text| field("because", safe(&shorten(text, 1000))));
-            next_action.iter().for_each(|text| field("advises", safe(&shorten(text, 1000))));
+            limitation.iter().for_each(|text| field("because", shorten(&safe(text), 1000)));
+            next_action.iter().for_each(|text| field("advises", shorten(&safe(text), 1000)));
         }
         Unfinished::Unproven(reasons) => {
             say(format_args!("{run} was reported complete, but that is {WARN}unproven{WARN:#}"));
@@ -87,7 +87,7 @@ fn file(entry: &Entry) {
         (_, None) => "deleted",
         _ => "changed",
     };
-    field(label, &entry.path);
+    field(label, safe(&entry.path.to_string()));
 }
 
 fn held(journal: &Journal, run: RunId, decision: &Decision) -> Result<()> {
@@ -124,7 +124,7 @@ pub fn report_left_out(run: RunId, change: &Change) {
         let reason = |why: Why| {
             if kept { String::new() } else { format!(" ({})", format!("{why:?}").to_lowercase()) }
         };
-        left.map(|left| format!("{}{}", left.path, reason(left.why))).collect::<Vec<_>>()
+        left.map(|left| format!("{}{}", safe(&left.path.to_string()), reason(left.why))).collect::<Vec<_>>()
     };
     let (kept, lost) = (paths(true), paths(false));
     if !kept.is_empty() {

@@ -14,6 +14,7 @@ mod interruptions;
 mod ledger;
 mod main_job;
 mod manuals;
+mod masking;
 mod mcp;
 mod pushes;
 mod runaways;

@@ -1,6 +1,8 @@
 //! Do the records that a report cites back its claim to be complete?
 
 use super::{Case, Tally};
+use crate::state::between;
+use crate::state::clock::is_ahead;
 use crate::text::shorten;
 use crate::{Action, ActionId, Code, EvidenceId, Report, Verdict};
 
@@ -46,7 +48,7 @@ impl Case<'_> {
             Some("did not succeed")
         } else if is_other_content || is_overtaken {
             Some("is from before the workspace last changed")
-        } else if crate::state::between(ended.time, self.now) > self.contract.report_max_age {
+        } else if between(ended.time, self.now) > self.contract.report_max_age || is_ahead(ended.time, self.now) {
             Some("is older than reports.max_age")
         } else {
             None

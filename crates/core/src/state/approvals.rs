@@ -158,6 +158,16 @@ impl Approvals {
         self.finish_where(ApprovalStatus::Expired, |approval| !approval.is_live(now));
     }
 
+    pub(super) fn has_lapsed(&self, now: Timestamp) -> bool {
+        self.live.values().any(|approval| !approval.is_live(now))
+    }
+
+    /// How old a request is can no longer be known, so each has to be made again.
+    pub(super) fn set_back(&mut self, move_back: impl Fn(&mut Timestamp)) {
+        self.finish_where(ApprovalStatus::Expired, |_| true);
+        self.granted.iter_mut().for_each(|(time, _)| move_back(time));
+    }
+
     pub(super) fn void_where(&mut self, is_void: impl Fn(&Approval) -> bool) {
         self.finish_where(ApprovalStatus::Void, is_void);
     }

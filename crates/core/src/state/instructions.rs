@@ -51,6 +51,10 @@ impl Instructions {
         }
     }
 
+    pub fn times_mut(&mut self) -> impl Iterator<Item = &mut Timestamp> {
+        self.0.values_mut().map(|one| &mut one.since)
+    }
+
     /// Those that `is_needed` stay, since a held change of theirs can still land.
     pub fn forget_oldest(&mut self, is_needed: impl Fn(InstructionId) -> bool) {
         if self.0.len() <= CLOSED_LIMIT {

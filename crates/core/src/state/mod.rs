@@ -2,6 +2,7 @@
 
 mod approvals;
 mod brakes;
+pub(crate) mod clock;
 mod evidence;
 mod instructions;
 mod keys;
@@ -38,7 +39,7 @@ pub use self::senders::Novelty;
 use self::senders::Senders;
 use self::sessions::Sessions;
 pub use self::spending::Account;
-use self::spending::Today;
+use self::spending::Days;
 pub use self::tools::Pin;
 use self::tools::Tools;
 use self::work::{Ended, Work};
@@ -54,6 +55,8 @@ const RECENT: usize = 50;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct State {
     size: u64,
+    /// The latest time in a record since the clock was last set back.
+    latest: Option<Timestamp>,
     /// For each origin, its contract and the position of the record that holds the text.
     trusted: BTreeMap<String, (Digest, u64)>,
     runs: Runs,
@@ -61,7 +64,7 @@ pub struct State {
     permits: BTreeMap<ActionId, Owed>,
     instructions: Instructions,
     brakes: Brakes,
-    today: Today,
+    days: Days,
     keys: Keys,
     senders: Senders,
     tools: Tools,
@@ -76,12 +79,12 @@ pub struct State {
 
 impl State {
     /// Raise this whenever the fold or its fields change; older snapshots are then rebuilt from the records.
-    pub const VERSION: u32 = 6;
+    pub const VERSION: u32 = 7;
 
     pub fn apply(&mut self, record: &Record) {
         self.size = record.seq + 1;
         let now = record.time;
-        self.approvals.expire(now);
+        self.follow_clock(now);
         if let Some(name) = record.event.person() {
             self.people.note(name);
         }
@@ -148,6 +151,7 @@ impl State {
                     run.ended_by = run.ended_by.take().or_else(|| halt.is_final().then(|| halt.clone()));
                 }
             }
+            Event::Clock => {}
             Event::ToolSeen { tool, definition } => self.tools.see(tool, *definition),
             Event::ToolAccepted { tool, definition, .. } => self.tools.accept(tool, *definition),
         }

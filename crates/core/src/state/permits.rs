@@ -32,6 +32,12 @@ enum Debtor {
     Hook(Digest, Vec<(String, GateResult)>),
 }
 
+impl Owed {
+    pub(super) fn due_mut(&mut self) -> Option<&mut Timestamp> {
+        if let Debtor::Agent(due) = &mut self.debtor { Some(due) } else { None }
+    }
+}
+
 impl State {
     /// Returns false for a further part or spelling of a reported call that is already open.
     pub(super) fn open_permit(&mut self, decided: &Decided) -> bool {

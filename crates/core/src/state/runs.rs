@@ -47,6 +47,8 @@ pub struct Run {
     pub ended_by: Option<Halt>,
     pub report: Option<LastReport>,
     pub(super) spend: Spend,
+    /// When it started, by the clock as it is now set.
+    counted_from: Timestamp,
     pub(super) paused_since: Option<Timestamp>,
     paused_for: Duration,
     /// Reported calls that have no outcome yet, by the digest of the client's id.
@@ -83,8 +85,12 @@ impl Run {
 
     /// Zero once it has ended, when its time has been charged.
     pub(super) fn running_time(&self, now: Timestamp) -> Duration {
-        let time = between(self.started, self.paused_since.unwrap_or(now));
+        let time = between(self.counted_from, self.paused_since.unwrap_or(now));
         if self.holder.is_some() { time.saturating_sub(self.paused_for) } else { Duration::ZERO }
+    }
+
+    pub(super) fn times_mut(&mut self) -> impl Iterator<Item = &mut Timestamp> {
+        self.paused_since.iter_mut().chain([&mut self.counted_from])
     }
 
     pub(super) fn hold_clock(&mut self, is_paused: bool, now: Timestamp) {
@@ -132,6 +138,7 @@ impl Runs {
             ended_by: None,
             report: None,
             spend: Spend::default(),
+            counted_from: record.time,
             paused_since: None,
             paused_for: Duration::ZERO,
             calls: VecDeque::new(),

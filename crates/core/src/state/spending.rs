@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::{InstructionId, InstructionStatus, RunId, Scope, Spend, State, Subject};
 
 const DAY_SECONDS: i64 = 24 * 3600;
+const DAYS_KEPT: usize = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Account<'a> {
@@ -21,12 +22,46 @@ pub enum Account<'a> {
     Day,
 }
 
-/// The day only moves forward, so setting the clock back refunds nothing.
+/// The latest days on which anything was spent, so that a wrong clock refunds nothing once it is corrected.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Today {
-    day: i64,
+pub(super) struct Days(Vec<Day>);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+struct Day {
+    date: i64,
+    /// Earlier than the date once the clock has been set back: what was spent "later" counts on the day that is found.
+    counts_until: i64,
     total: Spend,
     people: BTreeMap<String, Spend>,
+}
+
+impl Day {
+    fn counts(&self, now: Timestamp) -> bool {
+        day(now) == self.date || day(now) <= self.counts_until
+    }
+}
+
+impl Days {
+    pub fn follow_clock(&mut self, now: Timestamp) {
+        self.0.iter_mut().for_each(|one| one.counts_until = one.counts_until.min(day(now)));
+    }
+
+    fn charge(&mut self, person: String, spend: &Spend, now: Timestamp) {
+        if !self.0.iter().any(|one| one.counts(now)) {
+            self.0.truncate(DAYS_KEPT - 1);
+            self.0.insert(0, Day { date: day(now), counts_until: day(now), ..Day::default() });
+        }
+        if let Some(today) = self.0.iter_mut().find(|one| one.counts(now)) {
+            today.total.add(spend);
+            today.people.entry(person).or_default().add(spend);
+        }
+    }
+
+    fn sum(&self, now: Timestamp, part: impl Fn(&Day) -> Option<&Spend>) -> Spend {
+        let mut sum = Spend::default();
+        self.0.iter().filter(|one| one.counts(now)).filter_map(part).for_each(|spend| sum.add(spend));
+        sum
+    }
 }
 
 impl State {
@@ -35,13 +70,9 @@ impl State {
             run.spend.add(&spend);
         }
         self.work.entry(subject.instruction).and_modify(|work| work.spend.add(&spend));
-        if day(now) > self.today.day {
-            self.today = Today { day: day(now), ..Today::default() };
-        }
         let spend = Spend { wall_time: spend.wall_time.min(since_midnight(now)), ..spend };
-        self.today.total.add(&spend);
         let person = self.payer(&subject.responsible).to_owned();
-        self.today.people.entry(person).or_default().add(&spend);
+        self.days.charge(person, &spend, now);
     }
 
     pub fn spent(&self, account: Account, now: Timestamp) -> Spend {
@@ -52,14 +83,12 @@ impl State {
 
     /// All but the time that is still running.
     pub(crate) fn charged(&self, account: Account, now: Timestamp) -> Spend {
-        let today = (day(now) <= self.today.day).then_some(&self.today);
-        let spend = match account {
-            Account::Run(id) => self.run(id).map(|run| &run.spend),
-            Account::Instruction(id) => Some(&self.work(id).spend),
-            Account::Person(name) => today.and_then(|today| today.people.get(self.payer(name))),
-            Account::Day => today.map(|today| &today.total),
-        };
-        spend.copied().unwrap_or_default()
+        match account {
+            Account::Run(id) => self.run(id).map(|run| run.spend).unwrap_or_default(),
+            Account::Instruction(id) => self.work(id).spend,
+            Account::Person(name) => self.days.sum(now, |day| day.people.get(self.payer(name))),
+            Account::Day => self.days.sum(now, |day| Some(&day.total)),
+        }
     }
 
     fn running_time(&self, account: Account, now: Timestamp) -> Duration {
