@@ -18,7 +18,7 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     shown.into()
 }
 
-fn is_invisible(character: char) -> bool {
+pub fn is_invisible(character: char) -> bool {
     let reorders = matches!(
         character,
         '\u{61c}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}'

@@ -46,6 +46,7 @@ pub struct Parts {
     pub(crate) host: Box<dyn Host>,
     /// Of each member's requests.
     pub(crate) rate: Rate<String>,
+    pub(crate) console: crate::console::Memory,
     projects: Projects,
     name: String,
     base: String,
@@ -55,7 +56,7 @@ impl App {
     pub(crate) fn new(projects: Projects, name: &str, Project { authority, witness, host }: Project) -> Self {
         let rate = Rate::new(projects.settings().limits.requests_per_second, Duration::from_secs(1));
         let (name, base) = (name.to_owned(), projects.base_of(name));
-        Self(Arc::new(Parts { authority, witness, host, rate, projects, name, base }))
+        Self(Arc::new(Parts { authority, witness, host, rate, console: Default::default(), projects, name, base }))
     }
 
     pub(crate) fn name(&self) -> &str {

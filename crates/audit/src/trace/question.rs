@@ -66,13 +66,16 @@ impl Question {
 
     /// The whole diff, if there is one, takes the exhibit's place.
     ///
-    /// Masks only a diff that the secret scan did not pass, since a mask also hides text from the reviewer.
+    /// A mask also hides text from the reviewer, so a diff is left as it is if the secret scan passed what it adds and
+    /// its other lines hold no secret.
     pub fn with_diff(self, diff: Option<String>, redact: Redactor) -> Self {
         if diff.is_none() {
             return self;
         }
-        let is_suspect = |gate: &Examined| gate.gate == "secret_scan_clean" && gate.result != GateResult::Pass;
-        let suspect = diff.as_ref().filter(|_| self.gates.iter().any(is_suspect));
+        let is_scanned = self.gates.iter().any(|one| one.gate == "secret_scan_clean" && one.result == GateResult::Pass);
+        let unscanned =
+            |diff: &str| String::from_iter(diff.split_inclusive('\n').filter(|line| !line.starts_with('+')));
+        let suspect = diff.as_ref().filter(|diff| !is_scanned || redact(&unscanned(diff)).is_some());
         let masked = suspect.and_then(|diff| redact(diff));
         let masked = masked.map(|diff| format!("Possible secrets are masked in this diff.\n{diff}"));
         Self { diff: masked.or(diff), is_cut: false, ..self }

@@ -22,7 +22,7 @@ use serde::Deserialize;
 
 pub use self::guards::{check_host, protect};
 pub use self::oidc::Provider;
-pub use self::pages::Refusal;
+pub use self::pages::{Refusal, is_own_path};
 pub use self::sign_in::first_page;
 pub use self::visitor::{Posted, Visitor};
 use crate::limits::Rate;

@@ -3,7 +3,7 @@
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 use axum::response::{Html, IntoResponse, Response};
-use maud::{DOCTYPE, Markup, html};
+use maud::{Markup, html};
 
 use super::oidc;
 use crate::problem::Problem;
@@ -35,7 +35,7 @@ pub fn next_query(path: &str) -> String {
 }
 
 /// Browsers read `//host` and `/\host` as another site, and drop tabs and line ends first.
-fn is_own_path(text: &str) -> bool {
+pub fn is_own_path(text: &str) -> bool {
     text.starts_with('/')
         && !text.starts_with("//")
         && text.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\')
@@ -73,14 +73,7 @@ pub fn confirm(door: &Door, code: &str) -> Html<String> {
 }
 
 fn page(title: &str, content: Markup) -> Html<String> {
-    let page = html! {
-        (DOCTYPE)
-        html lang="en" {
-            head { meta charset="utf-8"; title { (title) " · Assent" } }
-            body { main { h1 { (title) } (content) } }
-        }
-    };
-    Html(page.into_string())
+    Html(crate::console::frame(title, html! { h1 { (title) } (content) }).into_string())
 }
 
 /// What stands between backticks is set as code.

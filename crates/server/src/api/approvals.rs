@@ -1,7 +1,7 @@
 //! Reading, awaiting and answering requests for approval.
 
 use assent_audit::trace::Question;
-use assent_core::{Approval, ApprovalId, ApprovalStatus, RunId};
+use assent_core::{Approval, ApprovalId, ApprovalStatus, Caller, RunId};
 use axum::Json;
 use axum::extract::State;
 use jiff::Timestamp;
@@ -22,7 +22,7 @@ pub struct Answer {
 
 #[derive(Deserialize, PartialEq)]
 #[serde(rename_all = "snake_case")]
-enum Choice {
+pub enum Choice {
     Approve,
     Reject,
 }
@@ -33,7 +33,7 @@ pub struct Answered {
     status: ApprovalStatus,
     votes: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    landing: Option<Landed>,
+    pub landing: Option<Landed>,
 }
 
 pub async fn list(State(app): State<App>, reader: Reader) -> Result<Json<Value>> {
@@ -72,9 +72,7 @@ pub async fn read(
         if !reader.sees(&question.chain.agent) {
             return Err(missing());
         }
-        let diff = live.and_then(|live| live.lands).map(|run| app.host.diff(run));
-        let diff = diff.transpose().map_err(Problem::internal)?.flatten();
-        Ok(Json(question.with_diff(diff, app.authority.journal().redactor())))
+        with_change(app, question, live.as_ref()).map(Json)
     })
     .await
 }
@@ -86,19 +84,27 @@ pub async fn answer(
     Body(Answer { decision, reason }): Body<Answer>,
 ) -> Result<Json<Answered>> {
     // In one piece, so that a caller who hangs up cannot leave a change approved and not landed.
-    app.blocking(move |app| {
-        let approves = decision == Choice::Approve;
-        let answered = app.journal().answer(&caller, id, approves, reason);
-        let Approval { approved_by, votes, lands, .. } = assent_authority::block_on(answered)?;
-        let status = match approved_by {
-            Some(_) => ApprovalStatus::Approved,
-            None if approves => ApprovalStatus::Open,
-            None => ApprovalStatus::Rejected,
-        };
-        let landing = lands.filter(|_| approved_by.is_some()).and_then(|run| land(app, run, id));
-        Ok(Json(Answered { id, status, votes, landing }))
-    })
-    .await
+    app.blocking(move |app| settle(app, &caller, id, decision == Choice::Approve, reason).map(Json)).await
+}
+
+/// Records an answer, and lands the change if that was all that it waited for. It blocks.
+pub fn settle(app: &App, caller: &Caller, id: ApprovalId, approves: bool, reason: Option<String>) -> Result<Answered> {
+    let answered = app.journal().answer(caller, id, approves, reason);
+    let Approval { approved_by, votes, lands, .. } = assent_authority::block_on(answered)?;
+    let status = match approved_by {
+        Some(_) => ApprovalStatus::Approved,
+        None if approves => ApprovalStatus::Open,
+        None => ApprovalStatus::Rejected,
+    };
+    let landing = lands.filter(|_| approved_by.is_some()).and_then(|run| land(app, run, id));
+    Ok(Answered { id, status, votes, landing })
+}
+
+/// Adds the whole diff of the change that a live request would land. It blocks.
+pub fn with_change(app: &App, question: Question, live: Option<&Approval>) -> Result<Question> {
+    let diff = live.and_then(|live| live.lands).map(|run| app.host.diff(run));
+    let diff = diff.transpose().map_err(Problem::internal)?.flatten();
+    Ok(question.with_diff(diff, app.journal().redactor()))
 }
 
 /// A run that is still going lands its own change.

@@ -1,7 +1,7 @@
 //! The routes. `openapi.json` describes each of them.
 
 mod actions;
-mod approvals;
+pub mod approvals;
 mod brake;
 mod instructions;
 

@@ -1,0 +1,126 @@
+//! Pause, resume and stop. Each order has a button of its own that never moves or changes its meaning.
+
+use assent_audit::Tone;
+use assent_authority::{Braked, block_on};
+use assent_core::{Order, RunId, Scope};
+use axum::extract::State;
+use axum::response::{IntoResponse, Redirect, Response};
+use maud::{Markup, html};
+use serde::Deserialize;
+
+use super::frame::Section;
+use super::icons::Icon;
+use super::text::{notice, safe};
+use super::view::{Page, View};
+use crate::App;
+use crate::access::{Posted, is_own_path};
+
+#[derive(Deserialize)]
+pub struct Given {
+    order: Order,
+    run: Option<RunId>,
+    agent: Option<String>,
+    reason: Option<String>,
+    /// The page to return to, within the project.
+    back: String,
+}
+
+pub async fn give(State(app): State<App>, Posted { visitor, form }: Posted<Given>) -> Response {
+    let work = move |view: &View| {
+        let scope = form.run.map(Scope::Run).or(form.agent.map(Scope::Agent)).unwrap_or(Scope::Project);
+        let reason = form.reason.as_deref().map(str::trim).filter(|reason| !reason.is_empty());
+        let back = view.link(Some(form.back.as_str()).filter(|path| is_own_path(path)).unwrap_or("/"));
+        match block_on(view.app.journal().brake(&view.visitor.caller, form.order, scope, reason)) {
+            Ok(braked) if braked.is_recorded && braked.unacknowledged.is_empty() => Redirect::to(&back).into_response(),
+            braked => {
+                view.framed(Section::Runs, braked.map(|braked| caveats(view, &braked, &back)).map_err(Into::into))
+            }
+        }
+    };
+    View::new(app, visitor).respond(work).await
+}
+
+fn caveats(view: &View, braked: &Braked, back: &str) -> Page {
+    let body = html! {
+        div.page.narrow {
+            h1 { "The order holds" }
+            @if !braked.is_recorded {
+                (notice(Tone::Doubtful, html! { "The ledger cannot be written, so the order is not recorded yet." }))
+            }
+            @for run in &braked.unacknowledged {
+                (notice(Tone::Doubtful, html! {
+                    "The run " (view.cite(run)) " did not confirm it. It is allowed nothing, but its processes may be running."
+                }))
+            }
+            p { a.button href=(back) { "Go back" } }
+        }
+    };
+    Page::new("The order holds", body)
+}
+
+/// The project's are in the top bar, and a run's on its page.
+pub fn controls(view: &View, scope: &Scope, back: &str) -> Markup {
+    let (is_paused, is_going, is_tripped) = view.read(|state| {
+        let is_paused = state.pauses().any(|pause| pause.scope == *scope);
+        let going = state.going(scope).next();
+        (is_paused, going.is_some(), going.is_some_and(|run| state.halt(&run.subject).is_some()))
+    });
+    let is_project = *scope == Scope::Project;
+    let (name, what) = if is_project { ("project", " all") } else { ("run", " run") };
+    let is_over = !is_project && !is_going;
+    let sheet = format!("stop-{name}");
+    html! {
+        form.brake id={ "brake-" (name) } method="post" action=(view.link("/brake")) data-live {
+            (fields(view, scope, back))
+            button.button.pause name="order" value="pause" disabled[is_paused || is_over] data-key=[is_project.then_some("p")] {
+                (Icon::Pause) span { "Pause" span.scope { (what) } }
+            }
+            @if !is_project {
+                button.button name="order" value="resume" disabled[!is_paused && !is_tripped] { (Icon::Runs) "Resume" }
+            }
+            button.button.stop type="button" popovertarget=(sheet) disabled[is_over] {
+                (Icon::Stop) span { "Stop" span.scope { (what) } }
+            }
+        }
+        div.sheet id=(sheet) popover role="dialog" aria-labelledby={ (sheet) "-title" } {
+            form method="post" action=(view.link("/brake")) {
+                h2 id={ (sheet) "-title" } { "Stop " (scope.to_string()) "?" }
+                p { "Its agents end at once and cannot be resumed from here. What they changed is kept, unlanded." }
+                (fields(view, scope, back))
+                label.field { "Reason (optional)" input name="reason" maxlength="200" autocomplete="off" autofocus; }
+                div.actions {
+                    button.button type="button" popovertarget=(sheet) popovertargetaction="hide" { "Cancel" }
+                    button.button.danger name="order" value="stop" { "Stop now" }
+                }
+            }
+        }
+    }
+}
+
+/// One for each pause that is in force.
+pub fn banners(view: &View, back: &str) -> Markup {
+    let pauses: Vec<_> = view.read(|state| state.pauses().cloned().collect());
+    html! {
+        @for pause in pauses {
+            @let key = assent_core::Digest::of(pause.scope.to_string());
+            form.banner.doubtful id=(format!("pause-{key:.12}")) method="post" action=(view.link("/brake")) {
+                (Icon::Pause)
+                p { (safe(&pause.to_string())) "." }
+                (fields(view, &pause.scope, back))
+                button.button name="order" value="resume" { "Resume" }
+            }
+        }
+    }
+}
+
+fn fields(view: &View, scope: &Scope, back: &str) -> Markup {
+    html! {
+        (view.csrf())
+        input type="hidden" name="back" value=(back);
+        @match scope {
+            Scope::Project => {}
+            Scope::Agent(name) => input type="hidden" name="agent" value=(name);
+            Scope::Run(id) => input type="hidden" name="run" value=(id.to_string());
+        }
+    }
+}
