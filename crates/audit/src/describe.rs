@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use assent_core::text::{count, shorten};
 use assent_core::{
-    Decided, Event, GateResult, Member, MemberKind, Order, Outcome, OutcomeStatus, Record, Scope, Verdict,
+    Decided, Dispatch, Event, GateResult, Member, MemberKind, Order, Outcome, OutcomeStatus, Record, Scope, Verdict,
 };
 
 use self::Tone::{Bad, Doubtful, Good, Plain};
@@ -80,6 +80,16 @@ pub fn describe(Record { seq, event, via, .. }: &Record) -> Line {
             line(approval, Plain, &"shown", format!("{part}, {}", count(diff.lines().count(), "line")))
         }
         Event::Alive => line(seq, Plain, &"alive", after("a machine of ", runner)),
+        Event::Dispatch(dispatch) => {
+            let (tone, text) = match dispatch {
+                Dispatch { failure: Some(failure), .. } => (Doubtful, failure.clone()),
+                Dispatch { claim: true, .. } => (Plain, "a server begins to send".into()),
+                Dispatch { exported: Some(position), .. } => (Plain, format!("done up to record {position}")),
+                Dispatch { sent, .. } if sent.is_empty() => (Plain, "waits for notices".into()),
+                Dispatch { sent, .. } => (Plain, format!("took {}", count(sent.len(), "notice"))),
+            };
+            line(seq, tone, &"dispatch", format!("{}: {text}", dispatch.sink))
+        }
         Event::Review(review) => {
             let word = if review.approved { "approved" } else { "rejected" };
             line(&review.approval, good_if(review.approved), &word, format!("by {}", review.by))

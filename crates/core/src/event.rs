@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Access, ActionId, ApprovalId, Attempt, Brake, Decision, Digest, Evidence, Halt, Instructed, InstructionId,
-    InstructionStatus, Member, Need, Price, Request, Route, RunId, Usage, json,
+    Access, ActionId, ApprovalId, Attempt, Brake, Decision, Digest, Dispatch, Evidence, Halt, Instructed,
+    InstructionId, InstructionStatus, Member, Need, Price, Request, Route, RunId, Usage, json,
 };
 
 pub const RECORD_VERSION: u32 = 1;
@@ -86,6 +86,7 @@ pub enum Event {
     },
     /// A process on another machine still has its runs, although it has had nothing else to record.
     Alive,
+    Dispatch(Dispatch),
     Review(Review),
     FindingAccepted {
         fingerprint: String,
@@ -248,6 +249,7 @@ impl Event {
                     .collect()
             }
             Self::Exhibit { diff, .. } => vec![diff],
+            Self::Dispatch(dispatch) => dispatch.failure.iter_mut().collect(),
             Self::Instructed(Instructed { text, source, .. }) => source.iter_mut().chain([text]).collect(),
             Self::Review(Review { reason, .. })
             | Self::Instruction { reason, .. }

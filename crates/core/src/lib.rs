@@ -45,5 +45,8 @@ pub use report::{Report, ReportStatus};
 pub use request::{Attempt, Reported, Request, Subject};
 pub use routing::Route;
 pub use spend::{Money, Price, Spend, Usage};
-pub use state::{Account, Approval, ApprovalStatus, Instruction, KeyUse, LastReport, Novelty, Pin, Run, State};
+pub use state::{
+    Account, Approval, ApprovalStatus, Dispatch, Instruction, KeyUse, LastReport, Notice, Novelty, Pin, Run, Sink,
+    State, Topic,
+};
 pub use verdict::{Code, Decision, GateOutcome, GateResult, Verdict};

@@ -7,6 +7,7 @@ mod evidence;
 mod instructions;
 mod keys;
 pub(crate) mod loops;
+mod outbox;
 mod people;
 mod permits;
 mod runs;
@@ -14,6 +15,7 @@ mod senders;
 mod sessions;
 mod spending;
 mod tools;
+mod totals;
 mod work;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -31,6 +33,8 @@ pub use self::instructions::Instruction;
 use self::instructions::Instructions;
 pub use self::keys::KeyUse;
 use self::keys::Keys;
+use self::outbox::Outbox;
+pub use self::outbox::{Dispatch, Notice, Sink, Topic};
 use self::people::People;
 use self::permits::Owed;
 use self::runs::Runs;
@@ -42,6 +46,7 @@ pub use self::spending::Account;
 use self::spending::Days;
 pub use self::tools::Pin;
 use self::tools::Tools;
+use self::totals::Totals;
 use self::work::{Ended, Work};
 use crate::{
     Action, ActionId, ChangeStatus, Code, Decided, Digest, Event, GateResult, Halt, InstructionId, InstructionStatus,
@@ -68,6 +73,8 @@ pub struct State {
     keys: Keys,
     senders: Senders,
     tools: Tools,
+    outbox: Outbox,
+    totals: Totals,
     sessions: Sessions,
     pub(crate) people: People,
     pub(crate) approvals: Approvals,
@@ -79,9 +86,16 @@ pub struct State {
 
 impl State {
     /// Raise this whenever the fold or its fields change; older snapshots are then rebuilt from the records.
-    pub const VERSION: u32 = 7;
+    pub const VERSION: u32 = 8;
 
     pub fn apply(&mut self, record: &Record) {
+        let watched = self.watched(&record.event);
+        self.fold(record);
+        self.raise_notice(record, watched);
+        self.totals.count(record);
+    }
+
+    fn fold(&mut self, record: &Record) {
         self.size = record.seq + 1;
         let now = record.time;
         self.follow_clock(now);
@@ -93,6 +107,7 @@ impl State {
         }
         match &record.event {
             Event::Exhibit { .. } | Event::Alive => {}
+            Event::Dispatch(dispatch) => self.outbox.apply(dispatch, now),
             Event::ContractTrusted { origin, contract, .. } => {
                 self.trusted.insert(origin.clone(), (*contract, record.seq));
             }

@@ -15,7 +15,7 @@ const OPEN_CALL_LIMIT: usize = 256;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Owed {
-    subject: Arc<Subject>,
+    pub(super) subject: Arc<Subject>,
     debtor: Debtor,
     pub(super) digest: Digest,
     pub(super) is_shell: bool,
