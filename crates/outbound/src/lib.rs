@@ -1,11 +1,15 @@
 //! The blocking client for the requests that Assent itself makes. An agent's requests go through the proxy instead.
 
+mod login;
+
 use std::sync::Arc;
 use std::time::Duration;
 
 use rustls::crypto::CryptoProvider;
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 pub use ureq::{Agent as Client, Body, Error, http};
+
+pub use self::login::netrc_login;
 
 /// Trusts the system's roots, or `SSL_CERT_FILE`. It follows no redirect, so that a token reaches only the address it
 /// was meant for, and any status is an answer.

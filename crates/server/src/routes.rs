@@ -31,6 +31,7 @@ impl Routes {
 
     pub async fn answer(&self, request: Request) -> Response {
         let (front, path) = (self.projects.front(), split(request.uri().path()).1);
+        let stopwatch = operations::Stopwatch::start(&self.projects, path);
         let is_api = path.starts_with("/v1/");
         let mut response = if is_api {
             to_project(&self.projects, request).await.into_response()
@@ -42,6 +43,7 @@ impl Routes {
             self.server_wide.clone().oneshot(request).await.into_response()
         };
         access::protect(response.headers_mut(), front, is_api);
+        stopwatch.into_iter().for_each(|stopwatch| stopwatch.stop(response.status()));
         response
     }
 }

@@ -6,6 +6,7 @@ use serde::Deserialize;
 
 use crate::access::{Provider, SessionSettings};
 use crate::limits::Limits;
+use crate::operations::{Metrics, Notices};
 
 const VERSION: u32 = 1;
 
@@ -14,6 +15,8 @@ const VERSION: u32 = 1;
 pub struct Settings {
     version: Option<u32>,
     pub(crate) limits: Limits,
+    pub(crate) metrics: Option<Metrics>,
+    pub notices: Notices,
     pub(crate) oidc: Option<Provider>,
     pub(crate) sessions: SessionSettings,
 }

@@ -16,6 +16,7 @@ mod main_job;
 mod manuals;
 mod masking;
 mod mcp;
+mod operations;
 mod pushes;
 mod runaways;
 mod support;

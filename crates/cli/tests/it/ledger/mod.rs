@@ -17,7 +17,7 @@ const TESTED: &str = "[autonomy_boundary]\nmay_write = ['**']\n\n\
     [[mandatory_gates]]\nname = 'tests_pass'\nrun = 'test ! -e broken'\n";
 
 impl Project {
-    fn ledger_folder(&self) -> PathBuf {
+    pub fn ledger_folder(&self) -> PathBuf {
         let mut projects = std::fs::read_dir(self.state.join("projects")).unwrap();
         projects.next().unwrap().unwrap().path().join("ledger")
     }

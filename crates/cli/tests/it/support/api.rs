@@ -71,6 +71,10 @@ impl Drop for Background {
 }
 
 impl Api {
+    pub fn url(&self) -> String {
+        format!("http://{}", self.address)
+    }
+
     #[track_caller]
     pub fn get(&self, token: &str, path: &str) -> Reply {
         self.send("GET", path, &[("authorization", &format!("Bearer {token}"))], "")
