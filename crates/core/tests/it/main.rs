@@ -7,4 +7,5 @@ mod gates;
 mod properties;
 mod reports;
 mod runaways;
+mod sessions;
 mod world;

@@ -4,6 +4,8 @@
 //! servers never overwrite each other's. And without TLS, a session is bound to the user of this machine who signed
 //! in, so that another user's server on 127.0.0.1 gets a cookie that it cannot use.
 
+use std::sync::Arc;
+
 use assent_core::{Caller, Digest, State};
 use axum::http::HeaderName;
 use axum::http::header::{COOKIE, SET_COOKIE};
@@ -41,7 +43,7 @@ impl Browser {
         let lines: Vec<_> = lines.collect();
         let pairs = lines.iter().flat_map(|line| line.split(';')).filter_map(|pair| pair.trim().split_once('='));
         let cookies = pairs.map(|(name, value)| (name.into(), value.into())).collect();
-        let user = match parts.extensions.get::<Peer>().copied().filter(|_| !front.is_secure()) {
+        let user = match parts.extensions.get::<Arc<Peer>>().cloned().filter(|_| !front.is_secure()) {
             Some(peer) => tokio::task::spawn_blocking(move || peer.user()).await.ok().flatten(),
             None => None,
         };
@@ -107,5 +109,20 @@ impl Key {
     pub fn derive(&self, purpose: &str) -> Digest {
         let user = self.user.map(|user| user.to_string()).unwrap_or_default();
         Digest::of_parts([self.kind, purpose, &user, &self.secret].map(str::as_bytes))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_same_cookie_from_another_user_is_another_session() {
+        let id = |user| {
+            let browser = Browser { is_secure: false, user, cookies: vec![("assent-session-1".into(), "a".into())] };
+            browser.sessions().next().unwrap().id()
+        };
+        assert_eq!(id(Some(1)), id(Some(1)));
+        assert!(id(Some(1)) != id(Some(2)) && id(Some(0)) != id(None));
     }
 }

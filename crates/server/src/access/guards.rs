@@ -27,7 +27,8 @@ pub fn protect(headers: &mut HeaderMap, front: &Front, is_api: bool) {
     set(REFERRER_POLICY, "same-origin");
     set(HeaderName::from_static("cross-origin-opener-policy"), "same-origin");
     set(HeaderName::from_static("cross-origin-resource-policy"), "same-origin");
-    if front.is_secure() {
+    // It holds for every port, so on localhost it would break the user's other servers.
+    if front.is_secure() && front.public_name().is_some_and(|name| name != "localhost") {
         set(STRICT_TRANSPORT_SECURITY, "max-age=31536000");
     }
 }

@@ -45,19 +45,15 @@ pub async fn submit(State(projects): State<Projects>, parts: Parts, body: Body) 
     let link = code.map(|code| Digest::of(code.trim()));
     let is_own = |own: &mut OwnLink| Some(own.link) == link && Timestamp::now() < own.expires;
     let own_link = projects.doors().own_link.lock().take_if(is_own);
-    let apps = match routes::split(parts.uri.path()).0 {
-        Some(name) => vec![projects.get(name).await?],
-        None if own_link.is_some() => projects.all().await?,
-        None => projects.known().await,
-    };
     let is_known = |state: &Fold| match link {
         Some(link) => state.linked_person(link, Timestamp::now()).is_some(),
         None => state.authenticate(&token).is_some(),
     };
-    let mut asked: Vec<App> = apps.iter().filter(|app| app.journal().read(is_known)).cloned().collect();
+    let mut asked = projects.known().await;
+    asked.retain(|app| app.journal().read(is_known));
     if asked.is_empty() {
         own_link.as_ref().map_or_else(|| projects.allow_attempt(&parts), |_| Ok(()))?;
-        asked = apps;
+        asked = projects.all().await?;
     }
     let proof = own_link.map(|own| Proof::Local(own.user)).or(link.map(Proof::Link)).unwrap_or(Proof::Token(token));
     let browser = Browser::of(&parts, projects.front()).await;

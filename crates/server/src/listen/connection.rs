@@ -32,7 +32,7 @@ pub struct Handler {
 
 impl Handler {
     pub async fn serve(self: Arc<Self>, stream: TcpStream, watcher: Watcher) -> io::Result<()> {
-        let peer = Peer { client: stream.peer_addr()?, server: stream.local_addr()? };
+        let peer = Arc::new(Peer::new(stream.peer_addr()?, stream.local_addr()?));
         stream.set_nodelay(true)?;
         // The kernel then ends a connection whose client takes no more of an answer.
         rustix::net::sockopt::set_tcp_user_timeout(&stream, self.timeout.as_millis() as u32)?;
@@ -48,12 +48,12 @@ impl Handler {
     async fn speak(
         self: Arc<Self>,
         stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
-        peer: Peer,
+        peer: Arc<Peer>,
         watcher: Watcher,
     ) -> io::Result<()> {
         let timeout = self.timeout;
         let service = hyper::service::service_fn(move |mut request: hyper::Request<Incoming>| {
-            request.extensions_mut().insert(peer);
+            request.extensions_mut().insert(peer.clone());
             let (handler, request) = (self.clone(), request.map(|body| Body::new(Timed { body, timeout, end: None })));
             async move { Ok::<_, Infallible>(handler.routes.answer(request).await) }
         });

@@ -36,8 +36,10 @@ impl Listen {
             (true, _, Some(false)) => Err("with TLS, --public-url must start with https://"),
             (true, ..) | (_, true, Some(true)) => Ok(()),
             _ if is_loopback => Ok(()),
-            _ => Err("tokens would cross the network in the clear; give --tls-cert and --tls-key, or state \
-                 with --behind-proxy --public-url https://NAME that a proxy adds TLS"),
+            _ => Err(
+                "tokens would cross the network in the clear; listen on 127.0.0.1, give --tls-cert and --tls-key, or state \
+                 with --behind-proxy --public-url https://NAME that a proxy adds TLS",
+            ),
         }
     }
 
@@ -76,11 +78,11 @@ impl Front {
         let name = authority.host();
         name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
             || name.eq_ignore_ascii_case("localhost")
-            || self
-                .public_url
-                .as_ref()
-                .and_then(|url| url.0.host_str())
-                .is_some_and(|own| own.eq_ignore_ascii_case(name))
+            || self.public_name().is_some_and(|own| own.eq_ignore_ascii_case(name))
+    }
+
+    pub(crate) fn public_name(&self) -> Option<&str> {
+        self.public_url.as_ref()?.0.host_str()
     }
 }
 

@@ -1,6 +1,7 @@
 //! Who is at the other end of a connection.
 
 use std::net::{IpAddr, Ipv6Addr, SocketAddr};
+use std::sync::{Arc, OnceLock};
 
 use axum::http::request::Parts;
 
@@ -10,29 +11,34 @@ const ESTABLISHED: &str = "01";
 /// The kernel's tables are not read in one piece, so a row can be missed while others come and go.
 const READINGS: usize = 3;
 
-/// In every request's extensions.
-#[derive(Clone, Copy)]
+/// In every request's extensions, in an `Arc`.
 pub struct Peer {
-    pub client: SocketAddr,
-    pub server: SocketAddr,
+    client: SocketAddr,
+    server: SocketAddr,
+    user: OnceLock<Option<u32>>,
 }
 
 impl Peer {
+    pub fn new(client: SocketAddr, server: SocketAddr) -> Self {
+        Self { client, server, user: OnceLock::new() }
+    }
+
     /// The address that failures count against. A stated proxy puts it last in `X-Forwarded-For`.
     pub fn address(parts: &Parts, front: &Front) -> IpAddr {
         let forwarded = parts.headers.get_all("x-forwarded-for").iter().next_back().filter(|_| front.is_behind_proxy);
         let forwarded = forwarded.and_then(|list| list.to_str().ok()?.rsplit(',').next()?.trim().parse().ok());
-        let direct = || parts.extensions.get::<Self>().map(|peer| peer.client.ip());
+        let direct = || parts.extensions.get::<Arc<Self>>().map(|peer| peer.client.ip());
         network(forwarded.or_else(direct).unwrap_or(Ipv6Addr::UNSPECIFIED.into()))
     }
 
     /// The user of this machine whose process made the connection. It blocks.
-    pub fn user(self) -> Option<u32> {
+    pub fn user(&self) -> Option<u32> {
         let tables = ["/proc/net/tcp", "/proc/net/tcp6"].into_iter().cycle().take(2 * READINGS);
-        tables.filter_map(|path| std::fs::read_to_string(path).ok()).find_map(|table| self.user_in(&table))
+        let mut tables = tables.filter_map(|path| std::fs::read_to_string(path).ok());
+        *self.user.get_or_init(|| tables.find_map(|table| self.user_in(&table)))
     }
 
-    fn user_in(self, table: &str) -> Option<u32> {
+    fn user_in(&self, table: &str) -> Option<u32> {
         let is = |text, end: SocketAddr| socket(text) == Some((end.ip().to_canonical(), end.port()));
         table.lines().find_map(|row| match row.split_whitespace().collect::<Vec<_>>()[..] {
             [_, from, to, ESTABLISHED, _, _, _, user, ..] if is(from, self.client) && is(to, self.server) => {
@@ -71,9 +77,9 @@ mod tests {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let server = listener.local_addr().unwrap();
         let stream = TcpStream::connect(server).unwrap();
-        let peer = Peer { client: stream.local_addr().unwrap(), server };
-        assert_eq!(peer.user(), Some(rustix::process::geteuid().as_raw()));
+        let client = stream.local_addr().unwrap();
+        assert_eq!(Peer::new(client, server).user(), Some(rustix::process::geteuid().as_raw()));
         drop(stream);
-        assert_eq!(peer.user(), None);
+        assert_eq!(Peer::new(client, server).user(), None);
     }
 }
