@@ -1,0 +1,7 @@
+# Lints the console's script, and drives the real `assent serve` in Chromium.
+set -eu
+[ -n "${ASSENT_BINARY:-}" ] || cargo build -q -p assent-cli
+export ASSENT_BINARY="${ASSENT_BINARY:-$(realpath "${CARGO_TARGET_DIR:-target}/debug/assent")}"
+PATH=$PWD/.tools/agents/node_modules/.bin:$PWD/.tools/console/node_modules/.bin:$PATH
+eslint --config tests/console/eslint.config.mjs tests/console crates/server/src/console/assets
+node --test --test-reporter spec tests/console/*.test.mjs
