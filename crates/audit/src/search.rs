@@ -112,8 +112,7 @@ impl Filter {
         };
         let person = match event {
             Event::Decision(decided) => Some(decided.request.subject.responsible.as_str()),
-            Event::RunStarted(start) => Some(&*start.responsible),
-            _ => None,
+            event => event.person(),
         };
         self.agent.as_ref().is_none_or(|wanted| agent == Some(wanted))
             && self.person.as_deref().is_none_or(|wanted| person == Some(wanted))

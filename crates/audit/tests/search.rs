@@ -37,7 +37,8 @@ fn ledger(size: u64, seed: u64) -> (TempDir, Ledger, Vec<Truth>) {
             (start, Truth { run, verdict: None })
         } else if dice[1] % 2 == 0 && !owed.is_empty() {
             let action: u64 = owed.remove(dice[2] as usize % owed.len());
-            let outcome = json!({"event": "outcome", "action": format!("a{action}"), "status": "failed", "detail": "Café"});
+            let outcome =
+                json!({"event": "outcome", "action": format!("a{action}"), "status": "failed", "detail": "Café"});
             (outcome, Truth { verdict: None, ..truths[action as usize] })
         } else {
             let verdict = if dice[2] % 4 == 0 { Verdict::Stop } else { Verdict::Act };
@@ -78,7 +79,9 @@ fn the_pages_hold_each_match_once_in_either_direction() {
     ];
     for seed in 0..3 {
         let (_folder, ledger, truths) = ledger(150, seed);
-        for ((filter, selects), start) in cases.iter().flat_map(|case| [(case, Cursor::From(0)), (case, Cursor::Before(u64::MAX))]) {
+        for ((filter, selects), start) in
+            cases.iter().flat_map(|case| [(case, Cursor::From(0)), (case, Cursor::Before(u64::MAX))])
+        {
             let (mut found, mut cursor) = (Vec::new(), Some(start));
             while let Some(page) = cursor.map(|cursor| filter.search(&ledger, cursor, 7).unwrap()) {
                 found.extend(page.records.iter().map(|record| record.seq));
@@ -104,4 +107,20 @@ fn widening_the_span_counts_each_decision_once() {
     for verdict in [Verdict::Act, Verdict::Stop] {
         assert_eq!(counted[&verdict], truths.iter().filter(|truth| truth.verdict == Some(verdict)).count() as u64);
     }
+}
+
+#[test]
+fn a_page_reads_a_bounded_stretch_and_a_time_reaches_past_it() {
+    let (_folder, mut ledger, _) = ledger(10, 0);
+    let mut append = ledger.begin().unwrap();
+    for seq in 10..120_000 {
+        append.push(format!(r#"{{"event":"alive","seq":{seq},"time":"{}","v":1}}"#, time(seq)).as_bytes()).unwrap();
+    }
+    append.commit().unwrap();
+    let acted = Filter { verdict: Some(Verdict::Act), ..Filter::default() };
+    let page = acted.search(&ledger, Cursor::Before(u64::MAX), 50).unwrap();
+    assert_eq!((page.records.len(), page.searched, page.next), (0, 20_000..120_000, Some(Cursor::Before(20_000))));
+    let early = Filter { until: Some(time(20)), ..acted }.search(&ledger, Cursor::Before(u64::MAX), 50).unwrap();
+    assert!(!early.records.is_empty() && early.searched == (0..21) && early.next.is_none(), "{early:?}");
+    assert_eq!(Activity::default().advance(&ledger, time(0)).unwrap(), 70_000);
 }

@@ -274,7 +274,7 @@ impl Event {
     }
 
     /// The person whose act this is.
-    pub(crate) fn person(&self) -> Option<&str> {
+    pub fn person(&self) -> Option<&str> {
         match self {
             Self::RunStarted(RunStart { responsible: by, .. })
             | Self::Instructed(Instructed { responsible: by, .. })

@@ -83,19 +83,9 @@ impl Status {
             let is_held = run.change == Some(ChangeStatus::Held);
             let change = workspace.load(&run.id.to_string())?.unwrap_or_default();
             let decision = run.landing.filter(|_| is_held).map(|id| journal.get(id.0)).transpose()?.flatten();
-            let halt = match run.holder {
-                Some(_) => journal.read(|state| state.halt(&run.subject)),
-                None => run.ended_by.clone(),
-            };
-            let is_paused = halt.as_ref().is_some_and(|halt| !halt.is_final());
+            let (status, halt) = journal.read(|state| assent_audit::run_status(state, &run));
             Ok(Row {
-                status: match (run.change, &run.holder, run.exit) {
-                    _ if is_paused => "paused".into(),
-                    (_, Some(_), _) => "running".into(),
-                    (Some(status), ..) => status.to_string(),
-                    (None, _, Some(_)) => "unchanged".into(),
-                    (None, _, None) => "interrupted".into(),
-                },
+                status,
                 paths: change.entries().iter().map(|entry| safe(&entry.path.to_string()).into()).collect(),
                 reasons: match decision.map(|record| record.event) {
                     Some(Event::Decision(decided)) => decided.decision.reasons,

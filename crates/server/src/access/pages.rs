@@ -6,6 +6,7 @@ use axum::response::{Html, IntoResponse, Response};
 use maud::{Markup, html};
 
 use super::oidc;
+use crate::console::with_code;
 use crate::problem::Problem;
 use crate::{Projects, routes};
 
@@ -74,11 +75,6 @@ pub fn confirm(door: &Door, code: &str) -> Html<String> {
 
 fn page(title: &str, content: Markup) -> Html<String> {
     Html(crate::console::frame(title, html! { h1 { (title) } (content) }).into_string())
-}
-
-/// What stands between backticks is set as code.
-fn with_code(text: &str) -> Markup {
-    html! { @for (index, part) in text.split('`').enumerate() { @if index % 2 == 1 { code { (part) } } @else { (part) } } }
 }
 
 impl Refusal {

@@ -4,6 +4,8 @@ use assent_audit::Tone;
 use assent_authority::{Braked, block_on};
 use assent_core::{Order, RunId, Scope};
 use axum::extract::State;
+use axum::http::header::REFERER;
+use axum::http::{HeaderMap, Uri};
 use axum::response::{IntoResponse, Redirect, Response};
 use maud::{Markup, html};
 use serde::Deserialize;
@@ -21,15 +23,13 @@ pub struct Given {
     run: Option<RunId>,
     agent: Option<String>,
     reason: Option<String>,
-    /// The page to return to, within the project.
-    back: String,
 }
 
-pub async fn give(State(app): State<App>, Posted { visitor, form }: Posted<Given>) -> Response {
+pub async fn give(State(app): State<App>, headers: HeaderMap, Posted { visitor, form }: Posted<Given>) -> Response {
     let work = move |view: &View| {
         let scope = form.run.map(Scope::Run).or(form.agent.map(Scope::Agent)).unwrap_or(Scope::Project);
         let reason = form.reason.as_deref().map(str::trim).filter(|reason| !reason.is_empty());
-        let back = view.link(Some(form.back.as_str()).filter(|path| is_own_path(path)).unwrap_or("/"));
+        let back = way_back(&headers).unwrap_or_else(|| view.link("/"));
         match block_on(view.app.journal().brake(&view.visitor.caller, form.order, scope, reason)) {
             Ok(braked) if braked.is_recorded && braked.unacknowledged.is_empty() => Redirect::to(&back).into_response(),
             braked => {
@@ -38,6 +38,12 @@ pub async fn give(State(app): State<App>, Posted { visitor, form }: Posted<Given
         }
     };
     View::new(app, visitor).respond(work).await
+}
+
+/// The page that the order came from.
+fn way_back(headers: &HeaderMap) -> Option<String> {
+    let page = Uri::try_from(headers.get(REFERER)?.as_bytes()).ok()?;
+    Some(page.path_and_query()?.to_string()).filter(|path| is_own_path(path) && !path.ends_with("/brake"))
 }
 
 fn caveats(view: &View, braked: &Braked, back: &str) -> Page {
@@ -59,7 +65,7 @@ fn caveats(view: &View, braked: &Braked, back: &str) -> Page {
 }
 
 /// The project's are in the top bar, and a run's on its page.
-pub fn controls(view: &View, scope: &Scope, back: &str) -> Markup {
+pub fn controls(view: &View, scope: &Scope) -> Markup {
     let (is_paused, is_going, is_tripped) = view.read(|state| {
         let is_paused = state.pauses().any(|pause| pause.scope == *scope);
         let going = state.going(scope).next();
@@ -71,9 +77,9 @@ pub fn controls(view: &View, scope: &Scope, back: &str) -> Markup {
     let sheet = format!("stop-{name}");
     html! {
         form.brake id={ "brake-" (name) } method="post" action=(view.link("/brake")) data-live {
-            (fields(view, scope, back))
+            (fields(view, scope))
             button.button.pause name="order" value="pause" disabled[is_paused || is_over] data-key=[is_project.then_some("p")] {
-                (Icon::Pause) span { "Pause" span.scope { (what) } }
+                (Icon::Pause) span { @if is_paused { "Paused" } @else { "Pause" span.scope { (what) } } }
             }
             @if !is_project {
                 button.button name="order" value="resume" disabled[!is_paused && !is_tripped] { (Icon::Runs) "Resume" }
@@ -86,7 +92,7 @@ pub fn controls(view: &View, scope: &Scope, back: &str) -> Markup {
             form method="post" action=(view.link("/brake")) {
                 h2 id={ (sheet) "-title" } { "Stop " (scope.to_string()) "?" }
                 p { "Its agents end at once and cannot be resumed from here. What they changed is kept, unlanded." }
-                (fields(view, scope, back))
+                (fields(view, scope))
                 label.field { "Reason (optional)" input name="reason" maxlength="200" autocomplete="off" autofocus; }
                 div.actions {
                     button.button type="button" popovertarget=(sheet) popovertargetaction="hide" { "Cancel" }
@@ -98,7 +104,7 @@ pub fn controls(view: &View, scope: &Scope, back: &str) -> Markup {
 }
 
 /// One for each pause that is in force.
-pub fn banners(view: &View, back: &str) -> Markup {
+pub fn banners(view: &View) -> Markup {
     let pauses: Vec<_> = view.read(|state| state.pauses().cloned().collect());
     html! {
         @for pause in pauses {
@@ -106,17 +112,16 @@ pub fn banners(view: &View, back: &str) -> Markup {
             form.banner.doubtful id=(format!("pause-{key:.12}")) method="post" action=(view.link("/brake")) {
                 (Icon::Pause)
                 p { (safe(&pause.to_string())) "." }
-                (fields(view, &pause.scope, back))
+                (fields(view, &pause.scope))
                 button.button name="order" value="resume" { "Resume" }
             }
         }
     }
 }
 
-fn fields(view: &View, scope: &Scope, back: &str) -> Markup {
+fn fields(view: &View, scope: &Scope) -> Markup {
     html! {
         (view.csrf())
-        input type="hidden" name="back" value=(back);
         @match scope {
             Scope::Project => {}
             Scope::Agent(name) => input type="hidden" name="agent" value=(name);

@@ -61,14 +61,14 @@ pub(super) fn page(view: &View, section: Section, page: &Page) -> Markup {
                     }
                 }
                 span #connection .connection role="status" {}
-                (brake::controls(view, &Scope::Project, source))
+                (brake::controls(view, &Scope::Project))
                 (account(view))
             }
             main #main {
                 div #offline .banner.doubtful role="alert" hidden {}
                 div #banners data-live role="status" {
                     (view.app.console.integrity.banner(view))
-                    (brake::banners(view, source))
+                    (brake::banners(view))
                 }
                 (page.body)
             }

@@ -29,6 +29,8 @@ struct Checks {
     last: Option<Check>,
     /// `None` is now.
     due: Option<Instant>,
+    rest: Duration,
+    doubted: Option<Instant>,
     is_running: bool,
     finished: u64,
 }
@@ -71,18 +73,21 @@ impl Integrity {
         let mut checks = self.lock();
         let is_intact = report.as_ref().is_ok_and(Report::is_intact);
         // A doubt that came up meanwhile may be about records that this check had passed already.
-        if checks.due.is_some() || !is_intact {
+        if !(is_intact && checks.doubted.is_some_and(|doubted| doubted > started)) {
             checks.last = Some(Check { time, report });
-            checks.due = Some(Instant::now() + LEAST_REST.max(started.elapsed() * REST_FACTOR));
         }
+        checks.rest = LEAST_REST.max(started.elapsed() * REST_FACTOR);
+        checks.due = checks.due.map(|_| Instant::now() + checks.rest);
         (checks.is_running, checks.finished) = (false, checks.finished + 1);
     }
 
-    /// A read has failed, so "intact" no longer stands.
+    /// A read has failed, so "intact" no longer stands. Only the first of a series of failures hastens a check.
     pub fn doubt(&self) {
         let mut checks = self.lock();
         if checks.last.as_ref().is_none_or(|check| check.report.as_ref().is_ok_and(Report::is_intact)) {
-            (checks.last, checks.due) = (None, None);
+            let is_first = checks.doubted.is_none_or(|doubted| doubted.elapsed() > checks.rest);
+            (checks.last, checks.doubted) = (None, Some(Instant::now()));
+            checks.due = checks.due.filter(|_| !is_first);
         }
     }
 
@@ -113,7 +118,11 @@ impl Integrity {
             (checks.last.clone(), checks.is_running)
         };
         let (tone, title, detail) = match last.as_ref().map(|check| &check.report) {
-            None => (Tone::Plain, "Not verified yet".into(), "Every record is being read.".into()),
+            None => (
+                Tone::Plain,
+                "Not verified yet".into(),
+                "A check reads every record, and its result appears here.".into(),
+            ),
             Some(Err(error)) => (Tone::Doubtful, "Not verified".into(), error.clone()),
             Some(Ok(Report { damage: Some(damage), .. })) => (Tone::Bad, "Damaged".into(), format!("{damage}.")),
             Some(Ok(report)) => {
@@ -139,7 +148,7 @@ fn limits(report: &Report, size: u64) -> String {
     let newer = size.saturating_sub(report.size);
     let parts = [
         (newer > 0).then(|| format!("Not yet verified: {}.", count(newer, "newer record"))),
-        (report.unsigned > 0).then(|| format!("No checkpoint covered the last {}.", count(report.unsigned, "record"))),
+        (report.unsigned > 0).then(|| format!("Not yet in a signed checkpoint: {}.", count(report.unsigned, "record"))),
         Some("This uses the ledger’s own key; only a checkpoint kept elsewhere proves its end.".into()),
     ];
     parts.into_iter().flatten().collect::<Vec<String>>().join(" ")

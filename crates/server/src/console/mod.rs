@@ -27,6 +27,7 @@ use axum::routing::{get, post};
 pub use self::assets::assets;
 pub use self::frame::frame;
 use self::integrity::Integrity;
+pub use self::text::with_code;
 use crate::App;
 
 /// What the console has worked out from a project's ledger. Losing it only costs time.

@@ -13,7 +13,7 @@ use serde::Deserialize;
 use super::frame::Section;
 use super::icons::Icon;
 use super::records::{PAGE, paging, timeline};
-use super::text::{chip, count, empty, lines, notice, number, relative, safe, span};
+use super::text::{chip, count, empty, lines, notice, number, relative, safe, span, with_code};
 use super::view::{Page, View, id};
 use super::{brake, charts};
 use crate::problem::{Problem, Result};
@@ -167,12 +167,15 @@ fn run_page(view: &View, id: RunId) -> Result<Page> {
                     }
                     h1 { "Run " (id.to_string()) }
                 }
-                @if is_going || view.is_refresh { (brake::controls(view, &Scope::Run(id), &format!("/runs/{id}"))) }
+                @if is_going || view.is_refresh { (brake::controls(view, &Scope::Run(id))) }
+            }
+            @if let Some((instruction, text)) = start.instruction.zip(seen.as_ref().and_then(|seen| seen.summary.as_ref())) {
+                p.lead { (view.cite(instruction)) " " (lines(text)) }
             }
             pre.output { (lines(&assent_core::text::shorten(&start.command, 1000))) }
             div #run data-live {
                 @if let Some(halt) = seen.as_ref().and_then(|seen| seen.halt.as_ref()).filter(|halt| !matches!(halt, Halt::Paused(_))) {
-                    (notice(Tone::Bad, safe(&halt.to_string())))
+                    (notice(Tone::Bad, with_code(&halt.to_string())))
                 }
                 @if let Some(request) = request { (notice(Tone::Doubtful, html! { "It waits on the request " (view.cite(request)) "." })) }
                 @if let Some(seen) = &seen { h2 { "Spent" } (spending(&seen.spent, &budget)) }

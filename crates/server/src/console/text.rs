@@ -30,6 +30,14 @@ pub fn lines(text: &str) -> Markup {
     html! { @for (index, line) in text.lines().enumerate() { @if index > 0 { "\n" } (safe(line)) } }
 }
 
+/// The same for one of Assent's own sentences, in which code stands between backticks.
+pub fn with_code(text: &str) -> Markup {
+    if !text.matches('`').count().is_multiple_of(2) {
+        return safe(text);
+    }
+    html! { @for (index, part) in text.split('`').enumerate() { @if index % 2 == 1 { code.inline { (safe(part)) } } @else { (safe(part)) } } }
+}
+
 /// The same where there can be no markup: in a title, a picture or a text file.
 pub fn plain(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());

@@ -14,7 +14,7 @@ use maud::{Markup, html};
 use serde::de::DeserializeOwned;
 
 use super::frame::{self, Section};
-use super::text::{notice, safe};
+use super::text::{notice, with_code};
 use crate::App;
 use crate::access::Visitor;
 use crate::problem::{Problem, Result};
@@ -88,7 +88,7 @@ impl View {
         let body = html! {
             div.page.narrow {
                 h1 { (title) }
-                (notice(Tone::Bad, safe(&problem.detail)))
+                (notice(Tone::Bad, with_code(&problem.detail)))
                 p { a.button href=(self.link("/")) { "Go to the inbox" } }
             }
         };

@@ -60,7 +60,7 @@ async function load() {
     else isWhole = false;
   }
   if (focused && document.activeElement === document.body) byId(focused)?.focus({ preventScroll: true });
-  if (!isWhole) return "lost";
+  if (!isWhole) return "failed";
   document.title = document.title.replace(/^(\(\d+\) )?/, page.title.match(/^\(\d+\) /)?.[0] ?? "");
   return "live";
 }
@@ -93,6 +93,7 @@ function show(state) {
   const [word, warning] = {
     "live": ["Live", ""],
     "lost": ["Offline", "The connection is lost, so this page may be out of date. Trying again…"],
+    "failed": ["Out of date", "This page could not be updated. Reload it to see why."],
     "signed-out": ["Signed out", "You are signed out, so this page may be out of date. Reload it to sign in."],
   }[state];
   if (byId("connection").dataset.state === state) return;

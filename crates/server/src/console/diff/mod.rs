@@ -10,7 +10,7 @@ use maud::{Markup, html};
 pub use self::parse::Diff;
 use self::parse::{Kind, Part, Row};
 use super::icons::Icon;
-use super::text::{count, notice, number, safe};
+use super::text::{count, notice, number, safe, with_code};
 
 const PAGE_ROWS: usize = 1000;
 /// In characters.
@@ -103,7 +103,7 @@ impl Shown<'_> {
                 @for index in rows {
                     (row(index, &self.diff.rows[index]))
                     @for (_, message) in findings.iter().filter(|(row, _)| *row == index) {
-                        p.finding { (Icon::Of(Tone::Doubtful)) span { (safe(message)) } }
+                        p.finding { (Icon::Of(Tone::Doubtful)) span { (with_code(message)) } }
                     }
                 }
             }

@@ -13,7 +13,7 @@ const PATH_LIMIT: usize = 1000;
 
 pub fn title(action: &Action) -> Markup {
     match action {
-        Action::Tool { name, .. } => html! { "Call " (safe(&assent_core::text::shorten(name, 100))) },
+        Action::Tool { name, .. } => html! { "Call " (safe(name)) },
         action => html! { span.sentence { (safe(&action.to_string())) } },
     }
 }
@@ -21,10 +21,10 @@ pub fn title(action: &Action) -> Markup {
 pub fn arguments(action: &Action, headers: &BTreeMap<String, String>) -> Markup {
     match action {
         Action::Land(_) | Action::Push(_) => html! { (refs(action)) (paths(action.changes())) },
-        Action::Tool { args: Value::Object(args), .. } if args.is_empty() => {
+        Action::Tool { args: Value::Object(args), version: None, .. } if args.is_empty() => {
             html! { p.quiet { "It has no arguments." } }
         }
-        Action::Tool { args: Value::Object(args), .. } => {
+        Action::Tool { args: Value::Object(args), version: None, .. } => {
             fields(args.iter().map(|(name, one)| (name.as_str(), value(one))))
         }
         Action::Http { method, url, body, .. } => {

@@ -95,7 +95,7 @@ impl<'a> Standing<'a> {
                     @if is_partial && is_open { strong.doubtful { "Part of the change is not on this page." } }
                 }
                 div #choices .choices.closed[live.is_none()] data-live {
-                    textarea #reason name="reason" rows="1" maxlength="1000" placeholder="Reason (optional)" aria-label="Reason"
+                    textarea #reason name="reason" rows="1" maxlength="1000" placeholder="Reason" aria-label="Reason"
                         data-key="r" readonly[live.is_none()] { (typed) }
                     button #reject .button.reject name="decision" value="reject" data-key="x" disabled[!may(false)] {
                         (Icon::Of(Tone::Bad)) "Reject" kbd aria-hidden="true" { "x" }

@@ -7,7 +7,7 @@ use maud::{Markup, html};
 
 use crate::console::diff::Shown;
 use crate::console::icons::Icon;
-use crate::console::text::{chip, class, count, lines, safe};
+use crate::console::text::{chip, class, count, lines, safe, with_code};
 use crate::console::view::View;
 use crate::problem::Result;
 
@@ -51,7 +51,7 @@ impl<'a> Gates<'a> {
             ul.gates.card {
                 @for (gate, evidence) in &self.unmet { (self.unmet(view, gate, evidence.as_ref(), shown)) }
                 @for reason in reasons.iter().filter(|reason| !is_told(reason)) {
-                    li.doubtful { (Icon::Of(Tone::Doubtful)) p { (safe(reason)) } }
+                    li.doubtful { (Icon::Of(Tone::Doubtful)) p { (with_code(reason)) } }
                 }
                 @if !passed.is_empty() {
                     li.good {
@@ -81,15 +81,15 @@ impl<'a> Gates<'a> {
                 div {
                     p.gate-name { strong { (safe(&gate.gate)) } (chip(tone, word)) @if let Some(id) = gate.id { (view.cite(id)) } }
                     @if let Some(reason) = reason.filter(|_| findings.is_empty()) {
-                        p.sentence { (safe(reason.split_once(": ").map_or(reason.as_str(), |(_, why)| why))) }
+                        p.sentence { (with_code(reason.split_once(": ").map_or(reason.as_str(), |(_, why)| why))) }
                     }
                     @for finding in findings.iter().take(LISTED_FINDINGS) {
                         @match shown.and_then(|shown| Some(shown.link(shown.diff.locate(&finding.message)?))) {
                             Some(link) => {
                                 @let (place, rest) = place_and_rest(&finding.message);
-                                p { a.place href=(link) { (safe(place.unwrap_or("Show"))) } " " (safe(rest)) }
+                                p { a.place href=(link) { (safe(place.unwrap_or("Show"))) } " " (with_code(rest)) }
                             }
-                            None => p { (safe(&finding.message)) },
+                            None => p { (with_code(&finding.message)) },
                         }
                     }
                     @if let Some(id) = gate.id.filter(|_| findings.len() > LISTED_FINDINGS) {

@@ -63,7 +63,7 @@ impl Request {
                         }
                         a href=(view.link(format_args!("/trace/{id}"))) { "Trace" }
                     }
-                    h2 #request-title .title { (title(action)) }
+                    h1 #request-title { (title(action)) }
                     (responsibility(view, chain, self.question.credential.as_deref()))
                     (content)
                 }

@@ -113,7 +113,7 @@ fn in_words(stages: &[Vec<Step>], trace: &Trace) -> Markup {
                 dt { (kind) }
                 dd {
                     @match link { Some(link) => a href=(link) { (safe(name)) }, None => strong { (safe(name)) } }
-                    " " span.quiet { (safe(&shorten(note, 1000))) }
+                    span.quiet { @if !note.is_empty() { " · " } (safe(&shorten(note, 1000))) }
                     @if *is_hearsay { " " (chip(Tone::Doubtful, "the agent’s word")) }
                     @if *kind == "Verdict" { @for reason in trace.reasons.iter().skip(1) { p.quiet { (safe(reason)) } } }
                     @if *kind == "Approval" {
