@@ -1,5 +1,7 @@
 //! What an agent wants to do, in the form that is judged and recorded.
 
+mod masking;
+
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -237,54 +239,6 @@ impl Action {
             Self::Tool { .. } => json::canonical(self),
             _ => serde_json::to_vec(self),
         }
-    }
-
-    /// Rewrites each piece of free text for which `redact` has a replacement.
-    pub fn redact(&mut self, redact: &dyn Fn(&str) -> Option<String>) {
-        let mask = |text: &mut String| {
-            if let Some(masked) = redact(text) {
-                *text = masked;
-            }
-        };
-        if let Self::Push(push) = self {
-            push.options.iter_mut().for_each(mask);
-        }
-        match self {
-            Self::Tool { args, .. } => redact_value("", args, redact),
-            Self::Consult { name, args, .. } => {
-                mask(name);
-                redact_value("", args, redact);
-            }
-            Self::Http { url, body, .. } => {
-                mask(url);
-                body.iter_mut().filter_map(|body| body.text.as_mut()).for_each(mask);
-            }
-            Self::Report(report) => {
-                let Report { evidence, limitation, next_action, .. } = &mut **report;
-                evidence.iter_mut().chain(limitation).chain(next_action).for_each(mask);
-            }
-            Self::Shell { command: text } | Self::Model { url: text, .. } | Self::Write { path: text } => mask(text),
-            Self::Start { .. } | Self::Tunnel { .. } => {}
-            Self::Land(Landing { changes, refs, .. }) | Self::Push(Push { changes, refs, .. }) => {
-                let paths = changes.iter_mut().map(|change| &mut change.path);
-                refs.iter_mut().map(|update| &mut update.name).chain(paths).for_each(mask);
-            }
-        }
-    }
-}
-
-fn redact_value(key: &str, value: &mut Value, redact: &dyn Fn(&str) -> Option<String>) {
-    match value {
-        Value::String(text) => {
-            // A password is often recognisable only by the key that it stands under.
-            let named = || redact(&format!("{key:?}: {text:?}")).map(|_| "[redacted]".to_owned());
-            if let Some(masked) = redact(text).or_else(named) {
-                *text = masked;
-            }
-        }
-        Value::Array(items) => items.iter_mut().for_each(|item| redact_value(key, item, redact)),
-        Value::Object(entries) => entries.iter_mut().for_each(|(key, item)| redact_value(key, item, redact)),
-        _ => {}
     }
 }
 
