@@ -1,14 +1,9 @@
 //! The write lock and the commit.
 
-use std::fs::File;
 use std::mem::take;
 use std::ops::ControlFlow;
-use std::os::unix::fs::FileExt;
-use std::time::Duration;
 
 use crate::chunk::Chunk;
-use crate::error::At;
-use crate::files::{self, Lock};
 use crate::merkle::{self, GROUP, Hash, Tree};
 use crate::{Error, Ledger, Result};
 
@@ -17,16 +12,12 @@ pub const MAX_RECORD_BYTES: usize = 64 << 20;
 /// A chunk is read whole, so it takes no further record once it is this large.
 const CHUNK_BYTES: usize = 1 << 20;
 
-/// Turns give only fairness, so a suspended process may delay the others no longer than this.
-const TURN_PATIENCE: Duration = Duration::from_secs(2);
-
 /// What a connection remembers between appends.
 pub(crate) struct Writer {
-    turn: File,
     /// The committed tree as last seen under the lock.
     tree: Tree,
-    /// The size after this connection's last commit. All before it is durable.
-    pub synced: u64,
+    /// The tree that the last commit would have made, if it reported a failure.
+    in_doubt: Option<Tree>,
 }
 
 impl Ledger {
@@ -39,24 +30,44 @@ impl Ledger {
         let locked = writer.lock(self);
         let tree = writer.tree.clone();
         self.writer = Some(writer);
-        let append = Append { ledger: self, tree, chunks: Vec::new(), lines: Vec::new(), leaves: Vec::new() };
-        locked.map(|()| append)
+        let mut append = Append {
+            ledger: self,
+            tree,
+            chunks: Vec::new(),
+            lines: Vec::new(),
+            leaves: Vec::new(),
+            found_failed_commit: false,
+        };
+        append.found_failed_commit = locked?;
+        Ok(append)
     }
 }
 
 impl Writer {
     fn new(ledger: &Ledger) -> Result<Self> {
-        let tree = ledger.reader()?.tree_extending(&ledger.last_checkpoint()?.1)?;
-        Ok(Self { turn: files::open_private(&ledger.dir.join(files::TURN))?, tree, synced: 0 })
+        Ok(Self { tree: ledger.proven_tree(&ledger.store.signed()?)?.1, in_doubt: None })
     }
 
-    fn lock(&mut self, ledger: &Ledger) -> Result<()> {
-        let reader = ledger.reader()?;
-        // A waiter holds the turn until it has the lock, so a busy writer cannot cut in again.
-        let turn = Lock::take(&self.turn, TURN_PATIENCE).at(&ledger.dir)?;
-        reader.store.begin()?;
-        drop(turn);
-        reader.advance(&mut self.tree)
+    /// Says whether a commit that reported a failure is in the log after all.
+    fn lock(&mut self, ledger: &Ledger) -> Result<bool> {
+        let mut standing = ledger.store.begin(self.tree.size)?;
+        if standing.is_restored {
+            // Signing retires the key, before the history can part from one that it signed elsewhere.
+            ledger.store.roll_back();
+            ledger.checkpoint()?;
+            standing = ledger.store.begin(self.tree.size)?;
+        }
+        if let Some(seal) = standing.seal {
+            return Err(Error::Sealed(seal));
+        }
+        ledger.reader().advance(&mut self.tree)?;
+        // That commit held this lock, so its fate is settled.
+        let is_found = match self.in_doubt.as_ref().filter(|tried| tried.size <= self.tree.size) {
+            Some(tried) => ledger.reader().root_at(tried.size, &self.tree)? == tried.root(),
+            None => false,
+        };
+        self.in_doubt = None;
+        Ok(is_found)
     }
 }
 
@@ -68,9 +79,15 @@ pub struct Append<'a> {
     /// The chunk being filled.
     lines: Vec<u8>,
     leaves: Vec<Hash>,
+    found_failed_commit: bool,
 }
 
 impl Append<'_> {
+    /// Whether this connection's last commit, which reported a failure, is in the log after all. It is told once.
+    pub fn found_failed_commit(&self) -> bool {
+        self.found_failed_commit
+    }
+
     /// The number of records, those pushed included: the index that the next one gets.
     pub fn size(&self) -> u64 {
         self.tree.size
@@ -107,20 +124,20 @@ impl Append<'_> {
     ///
     /// On `Ok`, they have been written and `fsync` has returned: they survive the death of the
     /// process, and a power failure on a disk that honours flushes. On `Err`, act on none of them;
-    /// if it was the sync that failed, the whole batch may still turn up in the log.
+    /// if a sync failed or a connection broke, the whole batch may still turn up in the log.
     pub fn commit(mut self) -> Result<()> {
         self.close_chunk();
         if self.chunks.is_empty() {
             return Ok(());
         }
-        self.ledger.reader()?.store.commit(&self.chunks)?;
+        let committed = self.ledger.store.commit(&self.chunks);
         if let Some(writer) = &mut self.ledger.writer {
-            writer.synced = self.tree.size;
-            writer.tree = take(&mut self.tree);
-            // The records are safe; a watcher that misses this still wakes at its time-out.
-            let _ = writer.turn.write_all_at(&writer.synced.to_be_bytes(), 0);
+            match committed {
+                Ok(()) => writer.tree = take(&mut self.tree),
+                Err(_) => writer.in_doubt = Some(take(&mut self.tree)),
+            }
         }
-        Ok(())
+        committed
     }
 
     fn close_chunk(&mut self) {
@@ -134,8 +151,6 @@ impl Append<'_> {
 
 impl Drop for Append<'_> {
     fn drop(&mut self) {
-        if let Ok(reader) = self.ledger.reader() {
-            reader.store.roll_back();
-        }
+        self.ledger.store.roll_back();
     }
 }

@@ -10,7 +10,7 @@ use sha2::Digest;
 use crate::error::{At, refuse_newer};
 use crate::files::{self, CHECKPOINT};
 use crate::merkle::{self, GROUP, Groups, Hash, Tree};
-use crate::sqlite::Direction;
+use crate::store::Direction;
 use crate::verify::Milestones;
 use crate::{Checkpoint, Damage, DamageKind, Error, FORMAT, Ledger, Lineage, Pins, Report, Result, VerifierKey};
 
@@ -52,7 +52,7 @@ impl Ledger {
         groups.line(format!("{VERSION_PREFIX}{FORMAT}"))?;
         let mut write_group = |hash: Option<Hash>| hash.map_or(Ok(()), |hash| groups.line(merkle::encode(&hash)));
         let mut tree = Groups::default();
-        self.reader()?.walk(0..checkpoint.size(), Direction::Forward, |_, record| {
+        self.reader().walk(0..checkpoint.size(), Direction::Forward, |_, record| {
             records.line(record.bytes)?;
             write_group(tree.push(record.leaf)).map(ControlFlow::Continue)
         })?;

@@ -4,9 +4,10 @@ use std::ops::Range;
 
 use crate::Damage;
 use crate::key::{Key, Purpose, Tag};
-use crate::merkle::{self, Hash, Tree};
+use crate::merkle::{self, GROUP, Hash, Tree};
 
 /// All of a chunk but its records.
+#[derive(Clone)]
 pub struct Header {
     pub range: Range<u64>,
     /// The tree's peaks at `range.end` that end inside this chunk. Earlier chunks hold the rest.
@@ -15,7 +16,19 @@ pub struct Header {
     pub tree_tag: Tag,
 }
 
+/// An index as a database stores it.
+pub fn integer(index: u64) -> i64 {
+    i64::try_from(index).unwrap_or(i64::MAX)
+}
+
 impl Header {
+    /// From a row's columns, unless no writer could have stored them.
+    pub fn stored(first: i64, count: i64, peaks: &[u8], tree_tag: Tag) -> Option<Self> {
+        let (first, count) = (u64::try_from(first).ok()?, u64::try_from(count).ok()?);
+        let (peaks, []) = peaks.as_chunks() else { return None };
+        (1..=GROUP).contains(&count).then(|| Self { range: first..first + count, peaks: peaks.to_vec(), tree_tag })
+    }
+
     /// The hash of `subtree`, if this chunk holds it.
     pub fn peak(&self, subtree: &Range<u64>) -> Option<Hash> {
         let own = merkle::peak_ranges(self.range.end).filter(|peak| peak.end > self.range.start);
@@ -29,6 +42,7 @@ impl Header {
     }
 }
 
+#[derive(Clone)]
 pub struct Chunk {
     pub header: Header,
     /// Authenticates the header and the records.

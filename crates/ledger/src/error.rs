@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::{Damage, FORMAT, MAX_RECORD_BYTES};
+use crate::{Damage, FORMAT, MAX_RECORD_BYTES, Seal};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -28,7 +28,7 @@ pub enum Error {
          resume or end any suspended assent command, then try again"
     )]
     Busy,
-    #[error("a record of {0} bytes is over the limit of {MAX_RECORD_BYTES}; record a digest of it")]
+    #[error("a record of {0} bytes is over the limit of {MAX_RECORD_BYTES, Seal}; record a digest of it")]
     RecordTooLarge(usize),
     #[error("a record cannot contain a newline; escape it")]
     RecordHasNewline,
@@ -44,6 +44,32 @@ pub enum Error {
     Io { path: PathBuf, cause: io::Error },
     #[error("the ledger's database failed: {0}; check the disk's free space and permissions")]
     Storage(String),
+    #[error("cannot connect to {address}: {cause}")]
+    Unreachable { address: String, cause: String },
+    #[error("the connection to the database was lost: {0}")]
+    ConnectionLost(String),
+    #[error("the database failed: {0}")]
+    Database(String),
+    #[error("there is no project {name} in {address}; `assent projects` lists those that are")]
+    NoProject { name: String, address: String },
+    #[error(
+        "the database's secret, {place}, {problem}; every machine needs the one that the first made: \
+         copy the file database-secret from its ASSENT_HOME, or put the text in ASSENT_DATABASE_SECRET"
+    )]
+    Secret { place: String, problem: &'static str },
+    #[error(
+        "the database has lost records that this machine signed: {0}; restore a later copy, \
+         or go on without them with `assent restore --accept-loss`"
+    )]
+    Rewound(Damage),
+    #[error("this copy of the ledger takes no records: {0}")]
+    Sealed(Seal),
+    #[error("{0} holds a ledger already; choose another place, or move that one aside")]
+    Occupied(String),
+    #[error("this ledger is in the database already, as the project {0}")]
+    Duplicate(String),
+    #[error("the copy that is there has records or keys that this ledger lacks; choose another place")]
+    Diverged,
 }
 
 impl From<Damage> for Error {

@@ -14,6 +14,9 @@ pub const KEY: &str = "key";
 pub const UNFINISHED_KEY: &str = "key-unfinished";
 pub const DATABASE: &str = "ledger.db";
 pub const CHECKPOINT: &str = "checkpoint";
+pub const SALT: &str = "salt";
+/// Present in every copy that takes no records.
+pub const SEAL: &str = "sealed";
 pub const SNAPSHOT: &str = "snapshot";
 /// Locked by the writer whose turn is next, and rewritten after each commit to wake watchers.
 pub const TURN: &str = "turn";
@@ -50,6 +53,14 @@ pub fn read_small(path: &Path) -> Result<Option<String>> {
     let mut bytes = Vec::with_capacity(512);
     file.take(SMALL_FILE_BYTES).read_to_end(&mut bytes).at(path)?;
     Ok(Some(String::from_utf8_lossy(&bytes).into_owned()))
+}
+
+/// Of processes that race to create the file, all get what the first one made.
+pub fn read_or_create(path: &Path, make: impl FnOnce() -> Result<Vec<u8>>) -> Result<Vec<u8>> {
+    if let Some(dir) = path.parent().filter(|_| !path.exists()) {
+        with_folder_lock(dir, || if path.exists() { Ok(()) } else { replace_durably(path, &make()?) })?;
+    }
+    fs::read(path).at(path)
 }
 
 pub fn replace_durably(path: &Path, bytes: &[u8]) -> Result<()> {

@@ -1,7 +1,6 @@
 //! The ledger's secret: it signs checkpoints and authenticates stored data.
 
 use std::path::Path;
-use std::str::Lines;
 
 use ed25519_dalek::SigningKey;
 use hmac::{Hmac, KeyInit, Mac};
@@ -11,7 +10,7 @@ use sha2::{Digest, Sha256};
 use crate::error::{At, refuse_newer};
 use crate::lineage::ROTATION_LIMIT;
 use crate::merkle::{Hash, Tree};
-use crate::{Checkpoint, Error, FORMAT, Lineage, Result, VerifierKey, files, note};
+use crate::{Checkpoint, Error, FORMAT, Lineage, Result, VerifierKey, note};
 
 /// HMAC-SHA-256, cut to 128 bits.
 pub type Tag = [u8; 16];
@@ -23,7 +22,10 @@ pub enum Purpose {
     Snapshot = 3,
 }
 
+#[derive(Clone)]
 pub struct Key {
+    /// As it is stored, with the seed.
+    pub text: String,
     pub origin: String,
     pub lineage: Lineage,
     signing: SigningKey,
@@ -33,37 +35,33 @@ pub struct Key {
 }
 
 impl Key {
-    /// Makes a key and an origin, and stores them durably.
-    pub fn create(path: &Path) -> Result<Self> {
-        let (id, seed) = (hex::encode(&random(path)?[..16]), hex::encode(random(path)?));
-        let text = format!("assent-key {FORMAT}\nassent/{id}\n{seed}\n");
-        files::replace_durably(path, text.as_bytes())?;
-        Self::load(path)?.ok_or_else(|| Error::MissingKey(path.to_owned()))
+    /// With an origin of its own.
+    pub fn generate() -> Result<Self> {
+        let (id, seed) = (hex::encode(&random()?[..16]), hex::encode(random()?));
+        Self::decode(format!("assent-key {FORMAT}\nassent/{id}\n{seed}\n"), Path::new("key"))
     }
 
-    /// Replaces the stored seed with a new one that takes over at `at`.
-    pub fn rotate(mut self, path: &Path, at: &Checkpoint) -> Result<()> {
+    /// A key with a new seed, which takes over at `at`.
+    pub fn successor(&self, at: &Tree) -> Result<Self> {
         if self.lineage.handovers.len() >= ROTATION_LIMIT {
             return Err(Error::TooManyKeys(ROTATION_LIMIT));
         }
-        let seed = random(path)?;
-        self.lineage.hand_over(&self.signing, &SigningKey::from_bytes(&seed), at);
+        let (seed, origin, mut lineage) = (random()?, &self.origin, self.lineage.clone());
+        lineage.hand_over(&self.signing, &SigningKey::from_bytes(&seed), &self.sign(at));
         let (seed, mac_key) = (hex::encode(seed), hex::encode(self.mac_key));
-        let Self { origin, lineage, .. } = self;
-        let text = format!("assent-key {FORMAT}\n{origin}\n{seed}\n{mac_key}\n{lineage}");
-        files::replace_durably(path, text.as_bytes())
+        Self::decode(format!("assent-key {FORMAT}\n{origin}\n{seed}\n{mac_key}\n{lineage}"), Path::new("key"))
     }
 
-    pub fn load(path: &Path) -> Result<Option<Self>> {
-        let Some(text) = files::read_small(path)? else { return Ok(None) };
-        let damaged = || Error::MissingKey(path.to_owned());
-        let mut lines = text.lines();
-        let format = lines.next().and_then(|line| line.strip_prefix("assent-key ")?.parse().ok());
-        refuse_newer(path, format.ok_or_else(damaged)?)?;
-        Self::parse(lines).map(Some).ok_or_else(damaged)
+    /// `place` names it in an error.
+    pub fn decode(text: String, place: &Path) -> Result<Self> {
+        let damaged = || Error::MissingKey(place.to_owned());
+        let format = text.lines().next().and_then(|line| line.strip_prefix("assent-key ")?.parse().ok());
+        refuse_newer(place, format.ok_or_else(damaged)?)?;
+        Self::parse(text).ok_or_else(damaged)
     }
 
-    fn parse(mut lines: Lines) -> Option<Self> {
+    fn parse(text: String) -> Option<Self> {
+        let mut lines = text.lines().skip(1);
         let secret = |line: &str| Hash::try_from(hex::decode(line).ok()?).ok();
         let origin = lines.next().filter(|origin| note::is_name(origin))?.to_owned();
         let seed = secret(lines.next()?)?;
@@ -79,7 +77,7 @@ impl Key {
                 (derived.finalize().into(), verifier.into())
             }
         };
-        Some(Self { origin, lineage, signing, mac_key, mac: Hmac::new_from_slice(&mac_key).ok()? })
+        Some(Self { text, origin, lineage, signing, mac_key, mac: Hmac::new_from_slice(&mac_key).ok()? })
     }
 
     pub fn sign(&self, tree: &Tree) -> Checkpoint {
@@ -99,9 +97,9 @@ impl Key {
     }
 }
 
-fn random(path: &Path) -> Result<[u8; 32]> {
+pub fn random() -> Result<[u8; 32]> {
     let mut random = [0; 32];
     // The kernel always fills a request of up to 256 bytes.
-    rustix::io::retry_on_intr(|| getrandom(&mut random, GetRandomFlags::empty())).at(path)?;
+    rustix::io::retry_on_intr(|| getrandom(&mut random, GetRandomFlags::empty())).at(Path::new("getrandom"))?;
     Ok(random)
 }

@@ -27,7 +27,7 @@ impl Ledger {
         let size = checkpoint.size();
         let record = self.get(index)?.filter(|_| index < size);
         let record = record.ok_or(Error::OutOfRange { wanted: index, size })?;
-        let reader = self.reader()?;
+        let reader = self.reader();
         let path = merkle::audit_path(index, size).into_iter().map(|range| reader.subtree(range));
         let proof = InclusionProof { index, path: path.collect::<Result<_>>()?, checkpoint };
         proof.check_in(&record, &proof.checkpoint)?;

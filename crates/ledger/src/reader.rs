@@ -5,12 +5,15 @@ use std::ops::{ControlFlow, Range};
 use crate::chunk::{Header, Record};
 use crate::key::Key;
 use crate::merkle::{self, GROUP, Hash, Tree};
-use crate::sqlite::{Direction, Store};
-use crate::{Checkpoint, Damage, DamageKind, Error, Result};
+use crate::store::{Direction, Store};
+use crate::{Checkpoint, Damage, Error, Result};
+
+/// A writer that is at most this many records behind hashes them, which takes fewer reads than a proof.
+pub const NEAR: u64 = 256;
 
 #[derive(Clone, Copy)]
 pub struct Reader<'a> {
-    pub store: &'a Store,
+    pub store: &'a dyn Store,
     pub key: &'a Key,
 }
 
@@ -32,19 +35,30 @@ impl Reader<'_> {
     /// The current tree, proven to extend `signed`.
     pub fn tree_extending(self, signed: &Checkpoint) -> Result<Tree> {
         let tree = self.tree()?;
+        self.check_extends(&tree, signed).map(|()| tree)
+    }
+
+    pub fn check_extends(self, tree: &Tree, signed: &Checkpoint) -> Result<()> {
         if tree.size < signed.size() {
             return Err(Damage::truncated(tree.size, signed.size()).into());
         }
-        if self.root_at(signed.size(), &tree)? != signed.root() {
+        if self.root_at(signed.size(), tree)? != signed.root() {
             return Err(Damage::rewritten(signed.size()).into());
         }
-        Ok(tree)
+        Ok(())
     }
 
     /// Brings `known` up to date, once the current tree is proven to extend it.
     pub fn advance(self, known: &mut Tree) -> Result<()> {
         let last = self.store.header_at(u64::MAX)?;
-        if last.is_some_and(|last| last.tree_tag == self.key.tree_tag(known)) {
+        if last.as_ref().is_some_and(|last| last.tree_tag == self.key.tree_tag(known)) {
+            return Ok(());
+        }
+        if let Some(last) = last.filter(|last| (known.size..=known.size + NEAR).contains(&last.range.end))
+            && let Ok(grown) = self.grow(known.clone(), known.size..last.range.end)
+            && self.key.tree_tag(&grown) == last.tree_tag
+        {
+            *known = grown;
             return Ok(());
         }
         let tree = self.tree()?;
@@ -103,12 +117,15 @@ impl Reader<'_> {
             let (left, right) = merkle::split(&range);
             return Ok(merkle::node(&self.subtree(left)?, &self.subtree(right)?));
         }
-        let mut tree = Tree::default();
+        Ok(self.grow(Tree::default(), range)?.root())
+    }
+
+    fn grow(self, mut tree: Tree, range: Range<u64>) -> Result<Tree> {
         self.walk(range, Direction::Forward, |_, record| {
             tree.push(record.leaf);
             Ok(ControlFlow::Continue(()))
         })?;
-        Ok(tree.root())
+        Ok(tree)
     }
 
     /// Visits the records of `range`, all of which must exist.
@@ -118,6 +135,9 @@ impl Reader<'_> {
         direction: Direction,
         mut visit: impl FnMut(&Header, &Record) -> Result<ControlFlow<()>>,
     ) -> Result<()> {
+        if range.is_empty() {
+            return Ok(());
+        }
         let first = self.store.header_at(range.start).map_err(locate(range.clone()))?;
         let mut starts = first.map_or(0, |header| header.range.start)..range.end;
         let mut unvisited = range;
@@ -161,7 +181,7 @@ fn gap(unvisited: Range<u64>, direction: Direction) -> Error {
         Direction::Forward => unvisited,
         Direction::Backward => unvisited.end - 1..unvisited.end,
     };
-    Damage::new(DamageKind::Deleted, "records were deleted").within(missing).into()
+    Damage::deleted(missing).into()
 }
 
 fn locate(range: Range<u64>) -> impl FnOnce(Error) -> Error {

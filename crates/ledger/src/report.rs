@@ -89,6 +89,10 @@ impl Damage {
         Self::new(DamageKind::Unreadable, format!("the file `{name}` is missing or malformed"))
     }
 
+    pub(crate) fn deleted(missing: Range<u64>) -> Self {
+        Self::new(DamageKind::Deleted, "records were deleted").within(missing)
+    }
+
     pub(crate) fn truncated(size: u64, expected: u64) -> Self {
         let detail = format!(
             "it held {} and now holds {size}, so it was cut short or restored from an older copy",

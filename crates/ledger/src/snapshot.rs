@@ -1,34 +1,23 @@
 //! One opaque copy of the caller's state, so that it need not fold the whole log on every start.
 
-use std::io::{Read, Write};
-
-use crate::error::At;
 use crate::key::{Purpose, Tag};
-use crate::{Error, FORMAT, Ledger, Result, files};
+use crate::{Error, FORMAT, Ledger, Result};
 
-/// The file is the state, then the size and the tag.
+/// What is stored is the state, then the size and the tag.
 const TRAILER_BYTES: usize = size_of::<u64>() + size_of::<Tag>();
 
 impl Ledger {
     /// Replaces the snapshot with `state`, the result of folding the first `size` records.
     ///
-    /// It is a cache: it is not synced, and losing it costs only time.
+    /// It is a cache: losing it costs only time.
     pub fn save_snapshot(&self, size: u64, state: &[u8]) -> Result<()> {
         let tag = self.snapshot_tag(size, state)?;
-        files::with_folder_lock(&self.dir, || {
-            files::replace(&self.dir.join(files::SNAPSHOT), |file| {
-                file.write_all(state)?;
-                file.write_all(&[&size.to_be_bytes()[..], &tag].concat())
-            })
-        })
+        self.store.save_snapshot(state, &[&size.to_be_bytes()[..], &tag].concat())
     }
 
     /// The saved size and state, unless they were edited or belong to another history.
     pub fn snapshot(&self) -> Result<Option<(u64, Vec<u8>)>> {
-        let path = self.dir.join(files::SNAPSHOT);
-        let Some(mut file) = files::open_if_present(&path)? else { return Ok(None) };
-        let mut state = Vec::new();
-        file.read_to_end(&mut state).at(&path)?;
+        let Some(mut state) = self.store.snapshot()? else { return Ok(None) };
         let trailer = state.split_off(state.len().saturating_sub(TRAILER_BYTES));
         let Some((size, stored)) = trailer.split_first_chunk() else { return Ok(None) };
         let size = u64::from_be_bytes(*size);
@@ -39,7 +28,7 @@ impl Ledger {
     }
 
     fn snapshot_tag(&self, size: u64, state: &[u8]) -> Result<Tag> {
-        let reader = self.reader()?;
+        let reader = self.reader();
         let root = reader.root_at(size, &reader.tree()?)?;
         let parts = [&FORMAT.to_be_bytes()[..], &size.to_be_bytes(), &root, state];
         Ok(self.key.tag(Purpose::Snapshot, &parts))

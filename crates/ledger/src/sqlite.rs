@@ -1,4 +1,4 @@
-//! Chunks in SQLite. All SQL is here.
+//! Chunks in SQLite. All of its SQL is here.
 
 use std::fs;
 use std::ops::Range;
@@ -8,9 +8,9 @@ use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, Row, params};
 use rustix::fs::{AtFlags, CWD, StatxFlags, statx};
 
-use crate::chunk::{Chunk, Header};
+use crate::chunk::{Chunk, Header, integer};
 use crate::error::refuse_newer;
-use crate::merkle::GROUP;
+use crate::store::Direction;
 use crate::{Damage, DamageKind, Error, FORMAT, Result, files};
 
 /// `records` comes last, so that reading a header skips its overflow pages.
@@ -28,20 +28,14 @@ const PAGE_BYTES: usize = 128 << 10;
 /// the ledger reads whatever is left in it. So a writer folds it on closing only past this size.
 const WAL_BYTES_LEFT_ON_CLOSE: u64 = 256 << 10;
 
-#[derive(Clone, Copy)]
-pub enum Direction {
-    Forward,
-    Backward,
-}
-
-pub struct Store {
+pub struct Sqlite {
     db: Connection,
     /// The database and its write-ahead log, and which files those names meant on opening.
     paths: [PathBuf; 2],
     inodes: [Option<u64>; 2],
 }
 
-impl Store {
+impl Sqlite {
     /// Creates the database, or finishes an interrupted creation.
     pub fn create(dir: &Path, origin: &str) -> Result<()> {
         let path = dir.join(files::DATABASE);
@@ -169,19 +163,10 @@ fn inodes(paths: &[PathBuf; 2]) -> [Option<u64>; 2] {
     paths.each_ref().map(|path| inode(path).ok().map(|file| file.stx_ino))
 }
 
-fn integer(index: u64) -> i64 {
-    i64::try_from(index).unwrap_or(i64::MAX)
-}
-
 fn header(row: &Row) -> rusqlite::Result<Header> {
-    let (first, count): (i64, i64) = (row.get(0)?, row.get(1)?);
-    match row.get_ref(2)?.as_bytes()?.as_chunks() {
-        (peaks, []) if first >= 0 && (1..=integer(GROUP)).contains(&count) => {
-            let (first, count) = (first.unsigned_abs(), count.unsigned_abs());
-            Ok(Header { range: first..first + count, peaks: peaks.to_vec(), tree_tag: row.get(3)? })
-        }
-        _ => Err(rusqlite::Error::IntegralValueOutOfRange(0, first)),
-    }
+    let first = row.get(0)?;
+    let header = Header::stored(first, row.get(1)?, row.get_ref(2)?.as_bytes()?, row.get(3)?);
+    header.ok_or(rusqlite::Error::IntegralValueOutOfRange(0, first))
 }
 
 fn chunk(row: &Row) -> rusqlite::Result<Chunk> {

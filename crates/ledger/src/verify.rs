@@ -4,7 +4,8 @@ use std::ops::ControlFlow;
 
 use crate::merkle::{Hash, Tree};
 use crate::reader::Reader;
-use crate::sqlite::{Direction, Store};
+use crate::signing::binding;
+use crate::store::Direction;
 use crate::{Checkpoint, Damage, DamageKind, Error, Ledger, Lineage, Report, Result};
 
 /// What the verifier knows from elsewhere. Without pins, a ledger only vouches for itself.
@@ -93,12 +94,14 @@ impl Ledger {
     pub fn verify(&self, pins: &Pins) -> Result<Report> {
         pins.report(|report| {
             // The checkpoint is read first, so that it cannot be ahead of the records.
-            let (keys, own) = self.last_checkpoint()?;
-            pins.check_identity(&keys, &own)?;
+            let signed = self.store.signed()?;
+            let (keys, own) = (&signed.key.lineage, self.check_signed(&signed)?);
+            pins.check_identity(keys, &own)?;
             // A new connection sees the files, not this one's cache of them.
-            let store = Store::open(&self.dir, &self.key.origin)?;
-            let reader = Reader { store: &store, key: &self.key };
-            let mut milestones = Milestones::new(&keys, [&own].into_iter().chain(&pins.checkpoints));
+            let store = self.store.reopen();
+            let reader = Reader { store: &*store, key: &self.key };
+            let mut milestones =
+                Milestones::new(keys, [&own].into_iter().chain(binding(&signed)).chain(&pins.checkpoints));
             let size = reader.size()?;
             let mut tree = Tree::default();
             reader.walk(0..size, Direction::Forward, |header, record| {

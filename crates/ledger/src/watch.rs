@@ -4,7 +4,7 @@ use std::fs::File;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
@@ -21,7 +21,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(2);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Wake {
-    /// Someone, perhaps this process, has committed since the last such answer.
+    /// Another connection, or perhaps this one, has committed since the last such answer.
     Grown,
     /// [`Waker::wake`] was called.
     Woken,
@@ -32,11 +32,23 @@ pub enum Wake {
 /// Made by [`Ledger::watch`](crate::Ledger::watch). It does not borrow the ledger.
 #[derive(Debug)]
 pub struct Watch {
+    waker: Waker,
+    news: News,
+}
+
+#[derive(Debug)]
+enum News {
+    Turn(Turn),
+    /// An event that a [`Bell`] sets.
+    Rung(Arc<OwnedFd>),
+}
+
+#[derive(Debug)]
+struct Turn {
     path: PathBuf,
     /// Each commit writes its own, different, value here once it is visible.
-    turn: File,
+    file: File,
     seen: [u8; 8],
-    waker: Waker,
     inotify: Option<OwnedFd>,
     subscribe_at: Option<Instant>,
 }
@@ -52,20 +64,28 @@ impl Waker {
     }
 }
 
+/// Tells a watch that the log has grown.
+pub(crate) struct Bell(Weak<OwnedFd>);
+
+impl Bell {
+    /// False once the watch is gone.
+    pub fn ring(&self) -> bool {
+        self.0.upgrade().map(|event| Waker(event).wake()).is_some()
+    }
+}
+
 impl Watch {
-    pub(crate) fn new(dir: &Path) -> Result<Self> {
-        let path = dir.join(files::TURN);
-        let event = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK).at(&path)?;
-        let mut watch = Self {
-            turn: files::open_private(&path)?,
-            path,
-            seen: [0; 8],
-            waker: Waker(Arc::new(event)),
-            inotify: None,
-            subscribe_at: Some(Instant::now() + YOUTH),
-        };
-        watch.has_grown()?;
-        Ok(watch)
+    pub(crate) fn of_folder(dir: &Path) -> Result<Self> {
+        let (path, subscribe_at) = (dir.join(files::TURN), Some(Instant::now() + YOUTH));
+        let mut turn = Turn { file: files::open_private(&path)?, path, seen: [0; 8], inotify: None, subscribe_at };
+        turn.has_changed()?;
+        Ok(Self { waker: Waker(event()?), news: News::Turn(turn) })
+    }
+
+    pub(crate) fn with_bell() -> Result<(Self, Bell)> {
+        let rung = event()?;
+        let bell = Bell(Arc::downgrade(&rung));
+        Ok((Self { waker: Waker(event()?), news: News::Rung(rung) }, bell))
     }
 
     pub fn waker(&self) -> Waker {
@@ -76,13 +96,14 @@ impl Watch {
     pub fn wait(&mut self, timeout: Duration) -> Result<Wake> {
         let started = Instant::now();
         loop {
-            if self.subscribe_at.take_if(|at| *at <= Instant::now()).is_some() {
-                self.inotify = subscribe(&self.path).ok();
-            }
-            if io::read(&self.waker.0, &mut [0; 8]).is_ok() {
+            if take_event(&self.waker.0) {
                 return Ok(Wake::Woken);
             }
-            if self.has_grown()? {
+            let has_grown = match &mut self.news {
+                News::Turn(turn) => turn.has_changed()?,
+                News::Rung(event) => take_event(event),
+            };
+            if has_grown {
                 return Ok(Wake::Grown);
             }
             match timeout.checked_sub(started.elapsed()) {
@@ -92,25 +113,42 @@ impl Watch {
         }
     }
 
-    fn has_grown(&mut self) -> Result<bool> {
-        let before = self.seen;
-        self.turn.read_at(&mut self.seen, 0).at(&self.path)?;
-        Ok(self.seen != before)
-    }
-
     fn sleep(&self, left: Duration) -> Result<()> {
-        let left = if self.inotify.is_some() { left } else { left.min(POLL_INTERVAL) };
-        let sources = [&*self.waker.0].into_iter().chain(&self.inotify);
+        let news = match &self.news {
+            News::Turn(turn) => turn.inotify.as_ref(),
+            News::Rung(event) => Some(&**event),
+        };
+        let left = if news.is_some() { left } else { left.min(POLL_INTERVAL) };
+        let sources = [&*self.waker.0].into_iter().chain(news);
         let mut sources: Vec<_> = sources.map(|fd| PollFd::new(fd, PollFlags::IN)).collect();
         match poll(&mut sources, Timespec::try_from(left).ok().as_ref()) {
             Ok(_) | Err(Errno::INTR) => {}
-            Err(error) => return Err(error).at(&self.path),
+            Err(error) => return Err(error).at(Path::new("poll")),
         }
-        if let Some(inotify) = &self.inotify {
+        if let News::Turn(Turn { inotify: Some(inotify), .. }) = &self.news {
             let _ = io::read(inotify, &mut [0; 1024]);
         }
         Ok(())
     }
+}
+
+impl Turn {
+    fn has_changed(&mut self) -> Result<bool> {
+        if self.subscribe_at.take_if(|at| *at <= Instant::now()).is_some() {
+            self.inotify = subscribe(&self.path).ok();
+        }
+        let before = self.seen;
+        self.file.read_at(&mut self.seen, 0).at(&self.path)?;
+        Ok(self.seen != before)
+    }
+}
+
+fn event() -> Result<Arc<OwnedFd>> {
+    eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK).map(Arc::new).at(Path::new("eventfd"))
+}
+
+fn take_event(event: &OwnedFd) -> bool {
+    io::read(event, &mut [0; 8]).is_ok()
 }
 
 fn subscribe(path: &Path) -> io::Result<OwnedFd> {
