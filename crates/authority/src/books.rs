@@ -31,12 +31,35 @@ impl Books {
         if let Event::ContractTrusted { origin, contract, text, .. } = &record.event
             && let Some(followed) = self.contracts.get_mut(origin).filter(|followed| followed.digest != *contract)
         {
-            // A contract that only a newer Assent can read must not leave the older, perhaps looser, one in force.
-            if let Ok(next) = Contract::parse(text).or_else(|_| Contract::parse("")) {
-                *followed = Arc::new(next);
-            }
+            follow(followed, text);
         }
     }
+}
+
+fn follow(followed: &mut Arc<Contract>, text: &str) {
+    // A contract that only a newer Assent can read must not leave the older, perhaps looser, one in force.
+    if let Ok(next) = Contract::parse(text).or_else(|_| Contract::parse("")) {
+        *followed = Arc::new(next);
+    }
+}
+
+/// Replaces the state, and the contracts in force, with what the ledger holds. Readers never see an older state.
+pub(crate) fn reload(books: &RwLock<Books>, ledger: &Ledger) -> Result<()> {
+    let fresh = RwLock::new(Books { state: restore(ledger)?, ..Books::default() });
+    catch_up(&fresh, |from, visit| ledger.scan(from.., visit))?;
+    let (state, mut contracts) = (fresh.into_inner().state, books.read().contracts.clone());
+    for (origin, followed) in &mut contracts {
+        if let Some((_, position)) = state.trusted(origin).filter(|(digest, _)| *digest != followed.digest)
+            && let Some(bytes) = ledger.get(position)?
+            && let Event::ContractTrusted { text, .. } = decode(position, &bytes)?.event
+        {
+            follow(followed, &text);
+        }
+    }
+    let mut books = books.write();
+    books.state = state;
+    books.contracts.extend(contracts);
+    Ok(())
 }
 
 /// The state in the last snapshot, or the empty one.

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use assent_core::text::shorten;
 use assent_core::{Brake, Caller, Event, Halt, Order, REVIEWER, Run, RunId, Scope, State, Subject};
+use assent_ledger::Location;
 use jiff::Timestamp;
 
 use crate::holders::Holders;
@@ -47,7 +48,7 @@ impl Journal {
             recorded?;
         } else {
             let brake = self.read(|state| authorized(state, caller, brake.clone()))?;
-            Board::open(self.folder())?.post(brake)?;
+            post(self.location(), brake, recorded.err())?;
         }
         let unacknowledged = still_moving(self.folder(), &brake).await;
         if is_recorded && order == Order::Stop && unacknowledged.is_empty() {
@@ -73,18 +74,21 @@ impl Journal {
         patiently(record).await.unwrap_or_else(|| Err(locked()))
     }
 
-    /// [`Journal::brake`] for a local command, which works even if the ledger in `folder` cannot be opened.
+    /// [`Journal::brake`] for a local command, which works even if the ledger cannot be opened.
     /// The order is in the name of the token's member, if there is a token.
     pub fn brake_at(
-        folder: &Path,
+        location: impl Into<Location>,
         redact: Redactor,
         (user, token): (&str, Option<&str>),
         (order, scope, reason): (Order, Scope, Option<&str>),
     ) -> Result<Braked> {
-        let path = folder.to_owned();
+        let location = location.into();
+        let place = location.clone();
         let opened = aside(move || {
-            let open = || Self::open(&path, redact);
-            open().or_else(|error| if error.is_storage() && reserve::release(&path) { open() } else { Err(error) })
+            let open = || Self::open(&place, redact);
+            open().or_else(
+                |error| if error.is_storage() && reserve::release(place.folder()) { open() } else { Err(error) },
+            )
         });
         match block_on(patiently(opened)).flatten().unwrap_or_else(|| Err(locked())) {
             Ok(journal) => {
@@ -98,12 +102,12 @@ impl Journal {
                 braked
             }
             Err(error) if order == Order::Resume => Err(error),
-            Err(_) => {
+            Err(error) => {
                 // Nobody can be looked up, but whoever can write here is the local user.
                 let by = format!("local:{user}");
                 let brake = Brake { by, ..new_brake(order, scope, reason, redact) };
-                Board::open(folder)?.post(brake.clone())?;
-                let unacknowledged = block_on(still_moving(folder, &brake));
+                post(&location, brake.clone(), Some(error))?;
+                let unacknowledged = block_on(still_moving(location.folder(), &brake));
                 Ok(Braked { is_recorded: false, unacknowledged })
             }
         }
@@ -133,6 +137,15 @@ impl Authority {
         let halts = state.halt(subject).into_iter().chain(orders).chain(out_of_time);
         halts.min_by_key(|halt| !halt.is_final())
     }
+}
+
+/// Puts an order that could not be recorded on the board, which only this machine reads.
+fn post(location: &Location, brake: Brake, cause: Option<Error>) -> Result<()> {
+    let posted = Board::open(location.folder()).and_then(|board| board.post(brake));
+    let Some(cause) = cause.filter(|_| location.is_shared()) else { return posted };
+    let reach = if posted.is_ok() { "It holds on this machine only" } else { "It does not hold" };
+    let advice = format!("{cause}. {reach}; give it again once the database can be written");
+    Err(Error::io("record the order")(std::io::Error::other(advice)))
 }
 
 /// Waits for the runs in an order's scope to stand still, and gives those that do not.

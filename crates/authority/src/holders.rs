@@ -23,7 +23,6 @@ impl Holders {
     }
 
     /// For a ledger that other machines write too.
-    #[allow(dead_code)]
     pub fn join_shared(folder: &Path) -> Result<Self> {
         Self::join_as(folder, &format!("@{:.16}", machine(folder).map_err(Error::io("name this machine"))?))
     }

@@ -1,12 +1,12 @@
 //! A project's ledger, with its state kept current.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use assent_core::{Contract, Event, Holder, Record, State};
-use assent_ledger::Ledger;
+use assent_ledger::{Ledger, Location};
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::{oneshot, watch};
 
@@ -28,7 +28,7 @@ pub struct Journal(Arc<Handle>);
 
 struct Handle {
     shared: Arc<Shared>,
-    folder: PathBuf,
+    location: Location,
     writer: Mutex<Option<JoinHandle<Result<()>>>>,
     reader: Mutex<Option<Ledger>>,
 }
@@ -43,9 +43,10 @@ pub(crate) struct Shared {
 }
 
 impl Journal {
-    /// Opens or creates the ledger in `folder`, and closes the runs and permits of processes that have died.
-    pub fn open(folder: &Path, redact: Redactor) -> Result<Self> {
-        let ledger = Ledger::open(folder)?;
+    /// Opens or creates the ledger, and closes the runs and permits of processes that have died.
+    pub fn open(location: impl Into<Location>, redact: Redactor) -> Result<Self> {
+        let location = location.into();
+        let (ledger, folder) = (Ledger::open(&location)?, location.folder());
         let watch = ledger.watch()?;
         let mut board = Board::open(folder)?;
         reserve::keep(folder);
@@ -56,13 +57,14 @@ impl Journal {
         });
         let saved = books.read().state.size();
         books::catch_up(&books, |from, visit| ledger.scan(from.., visit))?;
-        let holders = Holders::join(&folder.join("holders"))?;
+        let join = if location.is_shared() { Holders::join_shared } else { Holders::join };
+        let holders = join(&folder.join("holders"))?;
         let (queue, ticks) = (Queue::new(watch.waker()), watch::Sender::new(()));
         let shared = Arc::new(Shared { books, queue, holders, redact, ticks });
         let writer = Writer::new(shared.clone(), ledger, watch, board, saved);
         let thread = std::thread::Builder::new().name("ledger".into()).spawn(|| writer.run());
         let writer = Mutex::new(Some(thread.map_err(Error::io("start the ledger's thread"))?));
-        let journal = Self(Arc::new(Handle { shared, folder: folder.to_owned(), writer, reader: Mutex::new(None) }));
+        let journal = Self(Arc::new(Handle { shared, location, writer, reader: Mutex::new(None) }));
         block_on(journal.write_any(Holders::abandoned))?;
         Ok(journal)
     }
@@ -101,7 +103,7 @@ impl Journal {
 
     /// A connection of its own, so that a long read holds up no decision. It blocks.
     pub fn ledger(&self) -> Result<Ledger> {
-        Ok(Ledger::open_existing(&self.0.folder)?)
+        Ok(Ledger::open_existing(&self.0.location)?)
     }
 
     /// Runs `work` under the write lock. Its result arrives only once what it wrote is durable.
@@ -159,8 +161,12 @@ impl Journal {
         self.shared().redact
     }
 
+    pub fn location(&self) -> &Location {
+        &self.0.location
+    }
+
     pub(crate) fn folder(&self) -> &Path {
-        &self.0.folder
+        self.0.location.folder()
     }
 
     pub(crate) fn shared(&self) -> &Arc<Shared> {

@@ -30,6 +30,8 @@ pub(crate) struct Writer {
     board: Board,
     /// Events that describe what has already happened, kept until a commit succeeds.
     unwritten: Vec<Event>,
+    /// How many of them were in a commit that reported a failure, and so may be in the ledger after all.
+    in_doubt: usize,
     /// A failed commit left events in the state that are not in the ledger.
     is_ahead: bool,
     saved: u64,
@@ -48,6 +50,7 @@ impl Writer {
             saved_bytes: 0,
             swept: Instant::now(),
             unwritten: Vec::new(),
+            in_doubt: 0,
             is_ahead: false,
             saved,
             unsigned_since: None,
@@ -129,9 +132,13 @@ impl Writer {
     ) -> Result<()> {
         let books = &self.shared.books;
         if self.is_ahead {
-            books.write().state = books::restore(&self.ledger)?;
+            books::reload(books, &self.ledger)?;
         }
         let mut append = self.ledger.begin()?;
+        let in_doubt = std::mem::take(&mut self.in_doubt);
+        if append.found_failed_commit() {
+            self.unwritten.drain(..in_doubt);
+        }
         books::catch_up(books, |from, visit| append.scan(from, visit))?;
         self.is_ahead = true;
         let before = append.size();
@@ -162,7 +169,7 @@ impl Writer {
             }
         }
         if append.size() > before {
-            append.commit()?;
+            append.commit().inspect_err(|_| self.in_doubt = self.unwritten.len() + promised.len())?;
             self.unsigned_since.get_or_insert_with(Instant::now);
         }
         self.is_ahead = false;

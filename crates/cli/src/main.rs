@@ -5,6 +5,7 @@ mod ui;
 
 use std::process::ExitCode;
 
+use assent_supervisor::{Choice, DATABASE_VARIABLE, PROJECT_VARIABLE};
 use clap::Parser;
 
 /// Runs an AI agent in a sandbox, and lets its work out only on evidence.
@@ -15,6 +16,13 @@ use clap::Parser;
 struct Cli {
     #[command(subcommand)]
     command: commands::Command,
+    /// Use the ledger in this PostgreSQL database: postgres://USER@HOST/NAME
+    #[arg(long, global = true, value_name = "URL", env = DATABASE_VARIABLE, hide_env_values = true)]
+    #[arg(help_heading = "Ledger")]
+    database: Option<String>,
+    /// The project's name in the database or on the server [default: its folder's]
+    #[arg(long, global = true, value_name = "NAME", env = PROJECT_VARIABLE, help_heading = "Ledger")]
+    project: Option<String>,
 }
 
 fn main() -> ExitCode {
@@ -22,7 +30,9 @@ fn main() -> ExitCode {
     if let Some(code) = commands::hook_if_asked() {
         return code;
     }
-    match Cli::parse().command.execute() {
+    let Cli { command, database, project } = Cli::parse();
+    Choice { database, project }.make();
+    match command.execute() {
         Ok(code) => code,
         Err(error) if ui::is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => commands::fail(&error, ExitCode::FAILURE),

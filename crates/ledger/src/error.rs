@@ -28,7 +28,7 @@ pub enum Error {
          resume or end any suspended assent command, then try again"
     )]
     Busy,
-    #[error("a record of {0} bytes is over the limit of {MAX_RECORD_BYTES, Seal}; record a digest of it")]
+    #[error("a record of {0} bytes is over the limit of {MAX_RECORD_BYTES}; record a digest of it")]
     RecordTooLarge(usize),
     #[error("a record cannot contain a newline; escape it")]
     RecordHasNewline,

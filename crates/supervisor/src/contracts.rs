@@ -73,6 +73,23 @@ impl Source {
         Ok(Self { contract, path: Some(path.into()), origin: origin.into(), is_given: true })
     }
 
+    /// The project's contract as its ledger has it, else the built-in one. No file is read.
+    pub fn in_ledger(site: &Site, journal: &Journal) -> Result<Self> {
+        let text = trusted_text(journal, PROJECT)?.filter(|text| text != BUILT_IN);
+        let contract = Arc::new(Contract::parse(text.as_deref().unwrap_or(BUILT_IN))?);
+        Ok(Self {
+            contract,
+            path: text.map(|_| site.root().join(FILE_NAMES[0])),
+            origin: PROJECT.into(),
+            is_given: false,
+        })
+    }
+
+    /// The same text as the project's contract, which other machines then follow too.
+    pub fn for_project(self) -> Self {
+        Self { origin: PROJECT.into(), ..self }
+    }
+
     /// The same origin, after Assent itself has written `contract` to `path`.
     pub fn rewritten(self, path: PathBuf, contract: Contract) -> Self {
         Self { contract: Arc::new(contract), path: Some(path), ..self }

@@ -1,17 +1,17 @@
 //! Where things are: the project, the user, and Assent's state for both.
 
 use std::fs::{self, DirBuilder};
-use std::io::Write;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use assent_authority::Journal;
-use assent_core::Digest;
 use assent_enforce::Environment;
 use assent_enforce::credentials::Store;
+use assent_ledger::{Ledger, Location};
 use assent_workspace::Project;
+
+use crate::{Choice, Storage};
 
 /// Holds the token of the member on whose behalf a command runs. No sandbox gets it.
 pub const TOKEN_VARIABLE: &str = "ASSENT_TOKEN";
@@ -26,6 +26,7 @@ pub struct Site {
     pub environment: Environment,
     /// `ASSENT_HOME`, which no sandbox sees.
     pub state_home: PathBuf,
+    pub storage: Storage,
 }
 
 impl Site {
@@ -40,9 +41,12 @@ impl Site {
         let folder = |name: &str| environment.get(name).filter(|value| !value.is_empty()).map(PathBuf::from);
         let xdg =
             || folder("XDG_STATE_HOME").filter(|path| path.is_absolute()).unwrap_or(user_home.join(".local/state"));
+        let project = Project::discover(&cwd)?;
+        let state_home = cwd.join(folder("ASSENT_HOME").unwrap_or_else(|| xdg().join("assent")));
         Ok(Self {
-            project: Project::discover(&cwd)?,
-            state_home: cwd.join(folder("ASSENT_HOME").unwrap_or_else(|| xdg().join("assent"))),
+            storage: Storage::find(project.root(), &state_home, &environment, &Choice::made())?,
+            project,
+            state_home,
             // An account that the system cannot name, as in many containers, is still one person.
             user: whoami::username().unwrap_or_else(|_| "user".into()),
             cwd,
@@ -51,16 +55,26 @@ impl Site {
         })
     }
 
+    /// The same place with the checkout's own ledger, even if that has moved.
+    pub fn with_local_ledger(&self) -> Self {
+        Self { storage: Storage::local(self.root(), &self.state_home), ..self.clone() }
+    }
+
+    /// A project of the same database, of which this machine has no checkout. An empty folder stands in for it.
+    pub fn without_files(&self, name: &str) -> Result<Self> {
+        let database = self.storage.database.clone().context("no database was named")?;
+        let project = Project::plain(&private_folder(self.state_home.join("empty"))?)?;
+        let storage = Storage::local(project.root(), &self.state_home).beside(database, name.into())?;
+        Ok(Self { cwd: project.root().into(), project, storage, ..self.clone() })
+    }
+
     pub fn root(&self) -> &Path {
         self.project.root()
     }
 
     /// A path in this project's own state folder.
     pub fn state(&self, name: impl AsRef<Path>) -> PathBuf {
-        let title = self.root().file_name().unwrap_or_default().to_string_lossy();
-        let title: String = title.chars().filter(char::is_ascii_alphanumeric).take(32).collect();
-        let id = Digest::of(self.root().as_os_str().as_bytes());
-        self.state_home.join("projects").join(format!("{title}-{id:.16}")).join(name)
+        self.storage.folder.join(name)
     }
 
     /// A path as typed, as a path from the project's root. One that lies outside stays absolute.
@@ -78,17 +92,22 @@ impl Site {
         private_folder(self.state_home.clone())
     }
 
-    pub fn ledger_folder(&self) -> PathBuf {
-        self.state("ledger")
+    pub fn location(&self) -> &Location {
+        &self.storage.location
+    }
+
+    /// Only to read. It fails if nothing has been recorded.
+    pub fn ledger(&self) -> Result<Ledger> {
+        Ok(Ledger::open_existing(self.location())?)
     }
 
     pub fn journal(&self) -> Result<Journal> {
-        Ok(Journal::open(&self.ledger_folder(), assent_gates::redact)?)
+        Ok(Journal::open(self.location(), assent_gates::redact)?)
     }
 
     /// For commands that only look, and so should leave no trace in a folder that Assent has never seen.
     pub fn existing_journal(&self) -> Result<Option<Journal>> {
-        self.ledger_folder().exists().then(|| self.journal()).transpose()
+        self.location().exists()?.then(|| self.journal()).transpose()
     }
 
     pub fn credentials(&self) -> Store {
@@ -112,18 +131,11 @@ impl Site {
         Ok(())
     }
 
-    /// Keys the fingerprints of secrets. It stays out of the ledger.
-    pub(crate) fn salt(&self) -> Result<Vec<u8>> {
-        let path = self.state("salt");
-        if !path.exists() {
-            let (mut file, mut salt) = (tempfile::NamedTempFile::new_in(self.state(""))?, [0; 32]);
-            getrandom::fill(&mut salt)?;
-            file.write_all(&salt)?;
-            file.as_file().sync_all()?;
-            // If another process got there first, its salt is the one.
-            file.persist_noclobber(&path).ok();
-        }
-        fs::read(&path).with_context(|| format!("cannot read {}", path.display()))
+    /// Keys the fingerprints of secrets. It is in no record.
+    pub fn salt(&self) -> Result<Vec<u8>> {
+        // A project's state may have it beside the ledger's folder, where a move or a backup would leave it behind.
+        fs::rename(self.state("salt"), self.location().folder().join("salt")).ok();
+        Ok(Ledger::open_existing(self.location())?.salt()?)
     }
 }
 

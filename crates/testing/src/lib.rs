@@ -2,10 +2,14 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
+mod relay;
+mod scratch;
 mod server;
 
 use std::cell::Cell;
 
+pub use relay::Relay;
+pub use scratch::{SECRET, Scratch, connect, locate};
 pub use server::Postgres;
 
 thread_local! {
@@ -28,7 +32,8 @@ macro_rules! also_on_postgres {
 pub fn on_postgres(test: fn()) {
     IS_ON_POSTGRES.set(true);
     test();
-    assert!(!IS_ON_POSTGRES.replace(false) || server::has_been_used(), "the test never asked for a database");
+    IS_ON_POSTGRES.set(false);
+    assert!(server::has_been_used(), "the test never asked for a database");
 }
 
 /// The URL of a new database, in the second run of a test.

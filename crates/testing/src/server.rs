@@ -73,6 +73,10 @@ impl Postgres {
         format!("postgres://assent:{}@{socket}:{}/{database}", self.password, self.port)
     }
 
+    pub(crate) fn socket(&self) -> PathBuf {
+        self.folder.join(format!(".s.PGSQL.{}", self.port))
+    }
+
     /// What `psql` prints, without headings.
     #[track_caller]
     pub fn sql(url: &str, statements: &str) -> String {

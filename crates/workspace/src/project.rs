@@ -37,6 +37,11 @@ impl Project {
         })
     }
 
+    /// The folder itself, whatever encloses it.
+    pub fn plain(folder: &Path) -> Result<Self> {
+        Ok(Self { root: folder.canonicalize().at(folder)?, git: None })
+    }
+
     /// Canonical and absolute.
     pub fn root(&self) -> &Path {
         &self.root

@@ -8,6 +8,13 @@ use assent_core::*;
 use crate::team::*;
 use crate::{ask, read, stored, witness};
 
+assent_testing::also_on_postgres!(
+    a_pause_waits_for_the_supervisor_holds_actions_and_outlasts_a_restart,
+    anyone_can_brake_and_not_everyone_can_resume,
+    a_budget_is_exact_across_writers_for_reported_calls_too,
+    a_reported_call_has_an_id_and_takes_one_outcome,
+);
+
 fn give(journal: &Journal, caller: &Caller, order: Order, scope: Scope) -> Result<Braked> {
     block_on(journal.brake(caller, order, scope, Some("why")))
 }
@@ -52,10 +59,10 @@ fn a_pause_waits_for_the_supervisor_holds_actions_and_outlasts_a_restart() {
 fn a_pause_does_not_wait_for_a_process_that_sits_on_the_ledger() {
     let team = Team::new("");
     let subject = team.start(None).unwrap();
-    let mut ledger = assent_ledger::Ledger::open(&team.folder).unwrap();
+    let mut ledger = assent_ledger::Ledger::open(&team.place).unwrap();
     let lock = ledger.begin().unwrap();
     let order = (Order::Pause, Scope::Project, None);
-    assert!(!Journal::brake_at(&team.folder, |_| None, ("user", None), order).unwrap().is_recorded);
+    assert!(!Journal::brake_at(&team.place, |_| None, ("user", None), order).unwrap().is_recorded);
     assert!(matches!(next_halt(&team, &subject, None), Some(Halt::Paused(_))));
     drop(lock);
     block_on(team.journal().until(|state| state.pauses().count() == 1));
@@ -123,7 +130,7 @@ fn a_reported_call_has_an_id_and_takes_one_outcome() {
     let finish =
         || block_on(team.journal().finish_call(subject.run.unwrap(), "call-1", Outcome::succeeded(""))).unwrap();
     assert_eq!([finish(), finish()], [Some(id), None]);
-    assert!(stored(&team.folder)[id.0 as usize].contains(r#""reported":{"call":"call-1""#));
+    assert!(stored(&team.place)[id.0 as usize].contains(r#""reported":{"call":"call-1""#));
 }
 
 /// Runs itself again in a mount namespace of its own, on a small tmpfs.
@@ -144,7 +151,7 @@ fn the_brake_works_on_a_full_disk() {
         while file.write_all(&[0; 4096]).is_ok() {}
     };
     let order = |order| Journal::brake_at(&folder, |_| None, ("user", None), (order, Scope::Project, None));
-    let team = Team::at(&folder, "");
+    let team = Team::at(&(&folder).into(), "");
     let subject = team.start(None).unwrap();
     fill();
     assert!(order(Order::Pause).unwrap().is_recorded);
@@ -171,7 +178,7 @@ fn the_brake_works_on_a_full_disk() {
     let journal = Journal::open(&folder, |_| None).unwrap();
     block_on(journal.trust("project", &contract, "user")).unwrap();
     assert_eq!(journal.read(|state| state.pauses().count()), 1);
-    assert_eq!(stored(&folder).iter().filter(|record| record.contains("posted")).count(), 2);
+    assert_eq!(stored(&folder.as_path().into()).iter().filter(|record| record.contains("posted")).count(), 2);
     order(Order::Resume).unwrap();
     assert_eq!(Journal::open(&folder, |_| None).unwrap().read(|state| state.pauses().count()), 0);
 }

@@ -47,21 +47,21 @@ fn op() -> impl Strategy<Value = Op> {
 
 /// Copies the files of a ledger that is in use, which is what a killed process leaves behind.
 fn crash(team: &mut Team, keeps_snapshot: bool) {
-    let copy = team.folder.join("after");
+    let copy = team.place.folder().join("after");
     std::fs::create_dir(&copy).unwrap();
     for name in ["key", "checkpoint", "ledger.db", "ledger.db-wal", "snapshot"] {
-        if team.folder.join(name).exists() && (keeps_snapshot || name != "snapshot") {
-            std::fs::copy(team.folder.join(name), copy.join(name)).unwrap();
+        if team.place.folder().join(name).exists() && (keeps_snapshot || name != "snapshot") {
+            std::fs::copy(team.place.folder().join(name), copy.join(name)).unwrap();
         }
     }
-    team.folder = copy;
+    team.place = copy.into();
     team.authority = team.another();
 }
 
 /// Each decision follows from the records before it.
 fn replay(team: &Team) {
     let (contract, mut state) = (&*team.authority.contract(), State::default());
-    for record in stored(&team.folder).iter().map(|line| Record::decode(line.as_bytes()).unwrap()) {
+    for record in stored(&team.place).iter().map(|line| Record::decode(line.as_bytes()).unwrap()) {
         if let Event::Decision(decided) = &record.event {
             let Decided { request, digest, attempt, route, decision, .. } = &**decided;
             let case =

@@ -7,6 +7,21 @@ use assent_core::*;
 use crate::team::*;
 use crate::{ask, stored, witness};
 
+assent_testing::also_on_postgres!(
+    tokens_are_stored_hashed_and_checked_on_each_use,
+    the_local_user_and_members_cannot_pass_for_each_other,
+    roles_decide_who_instructs_and_only_narrow,
+    an_agent_acts_only_on_its_own_open_instructions,
+    an_agent_reports_on_its_own_records_and_cannot_name_a_tree,
+    each_instruction_is_claimed_by_one_worker,
+    a_held_change_lands_after_its_instruction_is_finished_but_not_revoked,
+    a_key_gives_one_decision_and_a_permit_takes_one_outcome_across_restarts,
+    a_permit_with_no_outcome_becomes_indeterminate,
+    a_quorum_counts_only_those_who_have_the_right_when_it_is_used,
+    spent_capacity_goes_to_the_next_tier_and_then_defers,
+    only_the_named_attester_attests_and_only_reviewers_accept,
+);
+
 macro_rules! assert_fails {
     ($result:expr, $error:pat) => {{
         let result = $result;
@@ -18,7 +33,7 @@ macro_rules! assert_fails {
 fn tokens_are_stored_hashed_and_checked_on_each_use() {
     let team = Team::new("");
     let (journal, a, bot, id) = (team.journal(), team.caller("a"), team.caller("bot"), team.instruct("a").unwrap());
-    assert!(!stored(&team.folder).concat().contains(team.tokens["a"].trim_start_matches("assent_")));
+    assert!(!stored(&team.place).concat().contains(team.tokens["a"].trim_start_matches("assent_")));
     assert_fails!(block_on(journal.add_member(&a, MemberKind::Person, "c", &[])), Error::Forbidden(_));
     assert_fails!(block_on(journal.rotate_token(&a, "b")), Error::Forbidden(_));
     assert_fails!(block_on(journal.set_roles(&a, "a", &roles(ADMIN))), Error::Forbidden(_));
@@ -194,7 +209,7 @@ fn a_permit_with_no_outcome_becomes_indeterminate() {
         block_on(team.journal().report_outcome(&team.caller("bot"), id, Outcome::succeeded(""))),
         Error::Conflict(_)
     );
-    assert!(stored(&team.folder).last().unwrap().contains("indeterminate"));
+    assert!(stored(&team.place).last().unwrap().contains("indeterminate"));
 }
 
 #[test]

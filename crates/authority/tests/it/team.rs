@@ -1,12 +1,13 @@
 //! A project with people, an agent named `bot`, and a real ledger.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use assent_authority::{Answer, Authority, Call, Journal, NewInstruction, Result, block_on};
 use assent_core::*;
+use assent_ledger::Location;
+use assent_testing::Scratch;
 use serde_json::json;
 
 use crate::witness;
@@ -17,22 +18,22 @@ pub const ASKS: &str = "[[mandatory_gates]]\nname = 'human_approval'\nwhen = ['t
 
 pub struct Team {
     pub authority: Authority,
-    pub folder: PathBuf,
+    pub place: Location,
     pub tokens: HashMap<&'static str, String>,
-    _temporary: Option<tempfile::TempDir>,
+    _temporary: Option<Scratch>,
 }
 
 impl Team {
     /// `a` and `b` have no role, `r` and `s` are reviewers, and `lead` is a lead.
     pub fn new(more: &str) -> Self {
-        let temporary = tempfile::tempdir().unwrap();
-        let team = Self::at(temporary.path(), more);
+        let temporary = Scratch::new();
+        let team = Self::at(&temporary.location, more);
         Self { _temporary: Some(temporary), ..team }
     }
 
-    pub fn at(folder: &Path, more: &str) -> Self {
-        let authority = open(folder, Arc::new(Contract::parse(&format!("{OPEN}{more}")).unwrap()));
-        let mut team = Self { authority, folder: folder.into(), tokens: HashMap::new(), _temporary: None };
+    pub fn at(place: &Location, more: &str) -> Self {
+        let authority = open(place, Arc::new(Contract::parse(&format!("{OPEN}{more}")).unwrap()));
+        let mut team = Self { authority, place: place.clone(), tokens: HashMap::new(), _temporary: None };
         for (name, role) in [("a", ""), ("b", ""), ("r", REVIEWER), ("s", REVIEWER), ("lead", "lead")] {
             team.add(MemberKind::Person, name, role);
         }
@@ -48,7 +49,7 @@ impl Team {
 
     /// As another process would see the project.
     pub fn another(&self) -> Authority {
-        open(&self.folder, self.authority.contract())
+        open(&self.place, self.authority.contract())
     }
 
     pub fn restart(&mut self) {
@@ -96,8 +97,8 @@ impl Team {
     }
 }
 
-fn open(folder: &Path, contract: Arc<Contract>) -> Authority {
-    Authority::new(Journal::open(folder, |_| None).unwrap(), "project", contract, Duration::from_secs(60))
+fn open(place: &Location, contract: Arc<Contract>) -> Authority {
+    Authority::new(Journal::open(place, |_| None).unwrap(), "project", contract, Duration::from_secs(60))
 }
 
 pub fn local() -> Caller {

@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use assent_authority::{Braked, Journal};
 use assent_core::text::some_of;
 use assent_core::{Order, RunId, Scope};
@@ -42,10 +42,16 @@ impl Command {
         let scope = run.map(Scope::Run).or(agent.map(Scope::Agent)).unwrap_or(Scope::Project);
         let site = Site::here()?;
         // Given in the wrong folder, an order would seem to work and halt nothing.
-        site.check_project()?;
-        let is_new = !site.ledger_folder().exists();
+        if site.location().is_shared() {
+            // A database that cannot be reached is the brake's to deal with.
+            let is_unknown = site.location().exists().is_ok_and(|exists| !exists);
+            ensure!(!is_unknown, "{} does not exist; see `assent projects`", site.location());
+        } else {
+            site.check_project()?;
+        }
+        let is_new = !site.location().is_shared() && !site.location().exists()?;
         let Braked { is_recorded, unacknowledged } = Journal::brake_at(
-            &site.ledger_folder(),
+            site.location(),
             assent_supervisor::redact,
             (&site.user, site.environment.get(TOKEN_VARIABLE).map(String::as_str)),
             (order, scope.clone(), reason.as_deref()),
@@ -61,6 +67,7 @@ impl Command {
             );
         }
         let what = match &scope {
+            Scope::Project if site.location().is_shared() => site.location().to_string(),
             Scope::Project => format!("the project {}", site.root().display()),
             scope => scope.to_string(),
         };

@@ -3,6 +3,7 @@
 mod agent;
 mod allow;
 mod brake;
+mod catalog;
 mod changes;
 mod console;
 mod contract;
@@ -15,6 +16,7 @@ mod ledger;
 mod manuals;
 mod mcp;
 mod people;
+mod projects;
 mod review;
 mod run;
 mod serve;
@@ -55,6 +57,7 @@ pub enum Command {
     Trace(trace::Trace),
     Serve(serve::Serve),
     Console(console::Console),
+    Projects(projects::Projects),
     Work(work::Work),
     #[command(flatten)]
     Instruct(instruct::Command),
@@ -133,6 +136,7 @@ impl Command {
             Self::Trace(command) => command.execute(),
             Self::Serve(command) => command.execute(),
             Self::Console(command) => command.execute(),
+            Self::Projects(command) => command.execute(),
             Self::Work(command) => command.execute(),
             Self::Instruct(command) => command.execute(),
             Self::People(command) => command.execute(),

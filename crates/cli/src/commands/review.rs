@@ -8,7 +8,6 @@ use assent_audit::trace::Question;
 use assent_authority::{Journal, block_on};
 use assent_core::contract::GateKind;
 use assent_core::{Approval, ApprovalId, ApprovalStatus, Caller, Event, Evidence, GateResult, Need, RunId};
-use assent_ledger::Ledger;
 use assent_supervisor::{Site, Source, Wanted};
 use assent_workspace::Workspace;
 use jiff::Timestamp;
@@ -157,7 +156,7 @@ fn list(site: &Site, journal: &Journal, only: Option<ApprovalId>, json: bool) ->
         None if live.is_empty() && !json => ui::say("nothing waits for a person"),
         _ => {}
     }
-    let ledger = Ledger::open_existing(site.ledger_folder())?;
+    let ledger = site.ledger()?;
     let lands = live.iter().any(|approval| approval.lands.is_some());
     let workspace = lands.then(|| site.workspace(journal, &Screen::default())).transpose()?;
     let write_all = |out: &mut dyn Write| {

@@ -6,7 +6,6 @@ use std::process::ExitCode;
 use anyhow::Result;
 use assent_audit::trace::{self, Chain, Examined, Reviewed};
 use assent_core::{GateResult, Verdict};
-use assent_ledger::Ledger;
 use assent_supervisor::Site;
 
 use crate::ui::{self, ACCENT, BOLD, DIM, WARN, safe};
@@ -26,7 +25,7 @@ pub struct Trace {
 impl Trace {
     pub fn execute(self) -> Result<ExitCode> {
         let site = Site::here()?;
-        let ledger = Ledger::open_existing(site.ledger_folder())?;
+        let ledger = site.ledger()?;
         let mut trace = trace::Trace::of(&ledger, &self.id)?;
         // Opening the journal closes what a crash left open. A ledger that cannot be written can still be read.
         if trace.outcome.is_none() && site.journal().is_ok() {

@@ -66,8 +66,8 @@ impl Project {
 
     /// Takes a lock until `finish` or `roll_back`, and gives the answers to `steps`.
     fn lock(&self, lock: i64, steps: &[Step]) -> Result<Answers> {
-        let (lease, mut answers) =
-            self.database.write(&[&[(sql::BEGIN, &[][..]), (sql::LOCK, &[&lock])], steps].concat())?;
+        let opening: [Step; 2] = [(sql::BEGIN, &[]), (sql::LOCK, &[&lock])];
+        let (lease, mut answers) = self.database.write(&[&opening[..], steps].concat())?;
         self.held.replace(Some(lease));
         Ok(answers.split_off(2))
     }

@@ -69,7 +69,7 @@ impl Tls {
     /// Reads the files anew, so that a new connection uses renewed certificates.
     pub fn connector(&self) -> Result<MakeRustlsConnect> {
         let refused = |error: rustls::Error| Error::Database(format!("cannot set up TLS: {error}"));
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let provider = assent_outbound::cryptography();
         let trusted = match &self.roots {
             _ if self.mode < Mode::VerifyCa => Vec::new(),
             Some(path) => certificates(path)?,

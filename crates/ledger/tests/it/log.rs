@@ -5,14 +5,23 @@ use std::ops::ControlFlow;
 use std::os::unix::fs::PermissionsExt;
 
 use assent_ledger::{Error, Ledger, MAX_RECORD_BYTES, Pins};
+use assent_testing::Scratch;
 use tempfile::TempDir;
 
 use crate::support::*;
 
+assent_testing::also_on_postgres!(
+    any_range_reads_back_in_both_directions,
+    a_visitor_can_stop_and_holds_up_no_writer,
+    dropping_an_append_discards_it_and_frees_the_lock,
+    the_largest_record_fits_and_bad_ones_spoil_nothing,
+    a_snapshot_of_any_size_survives_growth,
+);
+
 #[test]
 fn any_range_reads_back_in_both_directions() {
     let mut random = fastrand::Rng::with_seed(1);
-    let dir = TempDir::new().unwrap();
+    let dir = Scratch::new();
     let mut ledger = Ledger::open(&dir).unwrap();
     let mut written = Vec::new();
     for _ in 0..40 {
@@ -43,7 +52,7 @@ fn any_range_reads_back_in_both_directions() {
 
 #[test]
 fn a_visitor_can_stop_and_holds_up_no_writer() {
-    let dir = signed(100);
+    let dir = anywhere(100);
     let (reader, mut writer) = (Ledger::open(&dir).unwrap(), Ledger::open(&dir).unwrap());
     let mut seen = Vec::new();
     let scanned = reader.scan_back(.., |index, _| {
@@ -57,7 +66,7 @@ fn a_visitor_can_stop_and_holds_up_no_writer() {
 
 #[test]
 fn dropping_an_append_discards_it_and_frees_the_lock() {
-    let dir = signed(3);
+    let dir = anywhere(3);
     let mut ledger = Ledger::open(&dir).unwrap();
     let mut append = ledger.begin().unwrap();
     (3..80).for_each(|index| assert_eq!(append.push(b"lost").unwrap(), index));
@@ -71,7 +80,7 @@ fn dropping_an_append_discards_it_and_frees_the_lock() {
 
 #[test]
 fn the_largest_record_fits_and_bad_ones_spoil_nothing() {
-    let dir = TempDir::new().unwrap();
+    let dir = Scratch::new();
     let mut ledger = Ledger::open(&dir).unwrap();
     let large = vec![b'x'; MAX_RECORD_BYTES + 1];
     let mut append = ledger.begin().unwrap();
@@ -148,7 +157,7 @@ fn short_commands_keep_the_write_ahead_log_short() {
 
 #[test]
 fn a_snapshot_of_any_size_survives_growth() {
-    let dir = signed(70);
+    let dir = anywhere(70);
     let mut ledger = Ledger::open(&dir).unwrap();
     assert_eq!(ledger.snapshot().unwrap(), None);
     assert!(matches!(ledger.save_snapshot(71, b""), Err(Error::OutOfRange { .. })));

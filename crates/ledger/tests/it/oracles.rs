@@ -1,11 +1,16 @@
 //! Independent implementations must agree with our roots, proofs and notes.
 
 use assent_ledger::{Checkpoint, InclusionProof, Ledger, VerifierKey};
+use assent_testing::Scratch;
 use signed_note::{Note, StandardVerifier, VerifierList};
-use tempfile::TempDir;
 use tlog_tiles::{Hash, HashReader};
 
 use crate::support::*;
+
+assent_testing::also_on_postgres!(
+    checkpoints_and_proofs_match_tlog_tiles_and_signed_note,
+    a_proof_holds_only_for_its_record_index_and_key,
+);
 
 #[derive(Default)]
 struct Oracle(Vec<Hash>);
@@ -19,7 +24,7 @@ impl HashReader for Oracle {
 #[test]
 fn checkpoints_and_proofs_match_tlog_tiles_and_signed_note() {
     let mut random = fastrand::Rng::with_seed(2);
-    let dir = TempDir::new().unwrap();
+    let dir = Scratch::new();
     let key = Ledger::open(&dir).unwrap().verifier_key();
     let verifiers = VerifierList::new(vec![Box::new(StandardVerifier::new(&key.to_string()).unwrap())]);
     let (mut oracle, mut size) = (Oracle::default(), 0);
@@ -47,7 +52,7 @@ fn checkpoints_and_proofs_match_tlog_tiles_and_signed_note() {
 
 #[test]
 fn a_proof_holds_only_for_its_record_index_and_key() {
-    let (dir, other) = (signed(77), signed(77));
+    let (dir, other) = (anywhere(77), anywhere(77));
     let ledger = Ledger::open(&dir).unwrap();
     let key = ledger.verifier_key();
     assert!(ledger.inclusion_proof(77).is_err());

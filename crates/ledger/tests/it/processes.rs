@@ -8,23 +8,41 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 use std::{env, fs, thread};
 
-use assent_ledger::{Error, Ledger, Pins};
+use assent_ledger::{Error, Ledger, Location, Pins};
+use assent_testing::{database_for_this_test, locate};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tempfile::TempDir;
 
 use crate::support::*;
 
+assent_testing::also_on_postgres!(
+    processes_race_to_create_append_sign_and_verify,
+    kill_9_loses_no_acknowledged_commit_and_leaves_no_partial_one,
+    a_busy_writer_starves_no_one,
+);
+
 /// The current test, as a child that `wrapper` starts.
 fn child(dir: &Path, wrapper: &[&str]) -> Command {
     let mut command = Command::new("env");
     command.args(wrapper).arg(env::current_exe().unwrap());
-    command.args(["--exact", thread::current().name().unwrap(), "--nocapture"]);
+    command.args(["--exact", &thread::current().name().unwrap().replace("on_postgres::", ""), "--nocapture"]);
     command.env("CHILD_LEDGER", dir).stdout(Stdio::null());
     command
 }
 
 fn as_child() -> Option<PathBuf> {
     env::var_os("CHILD_LEDGER").map(PathBuf::from)
+}
+
+/// For a test that runs on both stores.
+fn child_at(url: Option<&str>, dir: &Path) -> Command {
+    let mut command = child(dir, &[]);
+    command.envs(url.map(|url| ("CHILD_DATABASE", url)));
+    command
+}
+
+fn as_child_at() -> Option<Location> {
+    Some(locate(env::var("CHILD_DATABASE").ok().as_deref(), &as_child()?))
 }
 
 /// Appends the next `count` numbered records, which is right only under an exclusive lock.
@@ -37,7 +55,7 @@ fn append_next(ledger: &mut Ledger, count: u64) -> Result<u64, Error> {
     append.commit().map(|()| size)
 }
 
-fn assert_numbered(dir: &Path) -> u64 {
+fn assert_numbered(dir: impl Into<Location> + Copy) -> u64 {
     let report = verify(dir);
     assert_eq!(report.damage, None);
     let records = read(&Ledger::open(dir).unwrap(), ..);
@@ -47,7 +65,7 @@ fn assert_numbered(dir: &Path) -> u64 {
 
 #[test]
 fn processes_race_to_create_append_sign_and_verify() {
-    if let Some(dir) = as_child() {
+    if let Some(dir) = as_child_at() {
         let mut seen = 0;
         for _ in 0..10 {
             let mut ledger = Ledger::open(&dir).unwrap();
@@ -69,16 +87,16 @@ fn processes_race_to_create_append_sign_and_verify() {
         return;
     }
     let home = TempDir::new().unwrap();
-    let dir = home.path().join("new/ledger");
-    let children: Vec<_> = (0..12).map(|_| child(&dir, &[]).spawn().unwrap()).collect();
+    let (url, dir) = (database_for_this_test(), home.path().join("new/ledger"));
+    let children: Vec<_> = (0..12).map(|_| child_at(url.as_deref(), &dir).spawn().unwrap()).collect();
     children.into_iter().for_each(|mut child| assert!(child.wait().unwrap().success()));
-    assert_eq!(assert_numbered(&dir), 12 * 10 * 10);
+    assert_eq!(assert_numbered(&locate(url.as_deref(), &dir)), 12 * 10 * 10);
 }
 
 #[test]
 fn kill_9_loses_no_acknowledged_commit_and_leaves_no_partial_one() {
     const BATCH: u64 = 45;
-    if let Some(dir) = as_child() {
+    if let Some(dir) = as_child_at() {
         println!("\nacknowledged 0");
         let mut ledger = Ledger::open(dir).unwrap();
         loop {
@@ -88,10 +106,14 @@ fn kill_9_loses_no_acknowledged_commit_and_leaves_no_partial_one() {
     }
     let mut random = fastrand::Rng::with_seed(5);
     let home = TempDir::new().unwrap();
+    let mut url = None;
     for round in 0..40 {
+        if round % 4 == 0 {
+            url = database_for_this_test();
+        }
         // The first round in each folder kills the child while it creates the ledger.
         let dir = home.path().join((round / 4).to_string());
-        let mut child = child(&dir, &[]).stdout(Stdio::piped()).spawn().unwrap();
+        let mut child = child_at(url.as_deref(), &dir).stdout(Stdio::piped()).spawn().unwrap();
         let mut acknowledged = BufReader::new(child.stdout.take().unwrap())
             .lines()
             .filter_map(|line| line.unwrap().strip_prefix("acknowledged ")?.parse::<u64>().ok());
@@ -100,8 +122,10 @@ fn kill_9_loses_no_acknowledged_commit_and_leaves_no_partial_one() {
         child.kill().unwrap();
         child.wait().unwrap();
         let last = acknowledged.last().unwrap_or(first);
-        Ledger::open(&dir).unwrap();
-        let size = assert_numbered(&dir);
+        let place = locate(url.as_deref(), &dir);
+        // The lock settles a commit that was on its way.
+        Ledger::open(&place).unwrap().begin().unwrap();
+        let size = assert_numbered(&place);
         assert!(size >= last && size.is_multiple_of(BATCH), "{size} after {last}");
     }
 }
@@ -150,7 +174,7 @@ fn a_full_disk_loses_nothing() {
 
 #[test]
 fn a_busy_writer_starves_no_one() {
-    let dir = signed(0);
+    let dir = anywhere(0);
     let (mut busy, mut patient) = (Ledger::open(&dir).unwrap(), Ledger::open(&dir).unwrap());
     let done = &AtomicBool::new(false);
     let mut overtaken: Vec<_> = thread::scope(|scope| {

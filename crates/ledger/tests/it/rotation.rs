@@ -7,6 +7,8 @@ use tempfile::TempDir;
 
 use crate::support::*;
 
+assent_testing::also_on_postgres!(old_bundles_and_pins_outlive_two_rotations, every_edit_to_the_list_of_keys_is_damage,);
+
 fn pinning<K: Into<Lineage>>(key: K) -> Pins {
     Pins { key: Some(key.into()), ..Pins::default() }
 }
@@ -19,16 +21,13 @@ fn exported(ledger: &Ledger) -> TempDir {
 
 #[test]
 fn old_bundles_and_pins_outlive_two_rotations() {
-    let dir = signed(40);
+    let dir = anywhere(40);
     let mut running = Ledger::open(&dir).unwrap();
     let (first_key, early, old_bundle) = (running.verifier_key(), running.checkpoint().unwrap(), exported(&running));
-    let first_seed = fs::read_to_string(dir.path().join("key")).unwrap();
     Ledger::open(&dir).unwrap().rotate_key().unwrap();
     extend(&mut running, 40..50);
     let keys = Ledger::open(&dir).unwrap().rotate_key().unwrap();
     assert_eq!(running.checkpoint().unwrap().check(keys.current()), Ok(()));
-    let stored = fs::read_to_string(dir.path().join("key")).unwrap();
-    assert!(!stored.contains(first_seed.lines().last().unwrap()));
 
     let new_bundle = exported(&running);
     for key in [first_key.clone().into(), keys.current().clone().into(), keys.clone()] {
@@ -40,6 +39,15 @@ fn old_bundles_and_pins_outlive_two_rotations() {
         assert_eq!(verify_bundle(&old_bundle, &pins).unwrap().damage, None);
     }
     assert_eq!(read(&Ledger::open(&dir).unwrap(), ..).len(), 50);
+}
+
+#[test]
+fn a_retired_seed_is_erased() {
+    let dir = signed(1);
+    let stored = || fs::read_to_string(dir.path().join("key")).unwrap();
+    let first = stored();
+    Ledger::open(&dir).unwrap().rotate_key().unwrap();
+    assert!(!stored().contains(first.lines().last().unwrap()));
 }
 
 #[test]
@@ -58,7 +66,7 @@ fn a_retired_key_signs_nothing_further_and_names_no_other_heir() {
 
 #[test]
 fn every_edit_to_the_list_of_keys_is_damage() {
-    let dir = signed(3);
+    let dir = anywhere(3);
     let ledger = Ledger::open(&dir).unwrap();
     ledger.rotate_key().unwrap();
     let bundle = exported(&ledger);

@@ -2,7 +2,8 @@ use std::fs;
 use std::ops::{ControlFlow, Range, RangeBounds};
 use std::path::Path;
 
-use assent_ledger::{Damage, DamageKind, Error, Ledger, Pins, Report};
+use assent_ledger::{Damage, DamageKind, Error, Ledger, Location, Pins, Report};
+use assent_testing::Scratch;
 use tempfile::TempDir;
 
 pub fn record(index: u64) -> Vec<u8> {
@@ -27,10 +28,21 @@ pub fn extend(ledger: &mut Ledger, range: Range<u64>) {
 /// A closed ledger of `size` signed records.
 pub fn signed(size: u64) -> TempDir {
     let dir = TempDir::new().unwrap();
-    let mut ledger = Ledger::open(&dir).unwrap();
+    fill(&dir, size);
+    dir
+}
+
+/// The same, in whichever store this run of the test is for.
+pub fn anywhere(size: u64) -> Scratch {
+    let place = Scratch::new();
+    fill(&place, size);
+    place
+}
+
+pub fn fill(place: impl Into<Location>, size: u64) {
+    let mut ledger = Ledger::open(place).unwrap();
     extend(&mut ledger, 0..size);
     ledger.checkpoint().unwrap();
-    dir
 }
 
 pub fn read(ledger: &Ledger, range: impl RangeBounds<u64>) -> Vec<Vec<u8>> {
@@ -55,7 +67,7 @@ pub fn database(dir: &TempDir) -> rusqlite::Connection {
     rusqlite::Connection::open(dir.path().join("ledger.db")).unwrap()
 }
 
-pub fn verify(dir: impl AsRef<Path>) -> Report {
+pub fn verify(dir: impl Into<Location>) -> Report {
     Ledger::open_existing(dir).unwrap().verify(&Pins::default()).unwrap()
 }
 

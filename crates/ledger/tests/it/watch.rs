@@ -5,9 +5,11 @@ use assent_ledger::{Ledger, Wake};
 
 use crate::support::*;
 
+assent_testing::also_on_postgres!(a_watch_sees_commits_and_wake_ups_when_polling_and_with_inotify,);
+
 #[test]
 fn a_watch_sees_commits_and_wake_ups_when_polling_and_with_inotify() {
-    let dir = signed(1);
+    let dir = anywhere(1);
     let (reader, mut writer) = (Ledger::open(&dir).unwrap(), Ledger::open(&dir).unwrap());
     let mut watch = reader.watch().unwrap();
     let waker = watch.waker();

@@ -27,7 +27,7 @@ pub struct Log {
 impl Log {
     pub fn execute(self) -> Result<ExitCode> {
         let site = Site::here()?;
-        if !site.ledger_folder().exists() {
+        if !site.location().exists()? {
             ui::say("nothing has been recorded in this project");
             return Ok(ExitCode::SUCCESS);
         }

@@ -2,6 +2,7 @@
 
 mod audit;
 mod checkpoint;
+mod copies;
 mod diagnose;
 mod drill;
 mod log;
@@ -20,6 +21,7 @@ use assent_audit::History;
 use assent_ledger::{Checkpoint, Ledger, Pins};
 use assent_supervisor::Site;
 
+pub use self::copies::move_if_new;
 use self::published::Published;
 pub use self::published::publish_in_background;
 
@@ -32,6 +34,8 @@ pub enum Command {
     #[command(flatten)]
     Proofs(proofs::Command),
     Checkpoint(checkpoint::Checkpoint),
+    #[command(flatten)]
+    Copies(copies::Command),
     Replay(replay::Replay),
     Audit(audit::Audit),
     Diagnose(diagnose::Diagnose),
@@ -59,6 +63,7 @@ impl Command {
             Self::Log(command) => command.execute(),
             Self::Proofs(command) => command.execute(),
             Self::Checkpoint(command) => command.execute(),
+            Self::Copies(command) => command.execute(),
             Self::Replay(command) => command.execute(),
             Self::Audit(command) => command.execute(),
             Self::Diagnose(command) => command.execute(),
@@ -84,14 +89,14 @@ impl Records {
         }
         let site = Site::here()?;
         pins.checkpoints.extend(Published::of(&site)?.read_back());
-        Ok((History::Ledger(Ledger::open_existing(site.ledger_folder())?.into()), pins))
+        Ok((History::Ledger(site.ledger()?.into()), pins))
     }
 }
 
 /// First closes what a crash left open. A ledger that cannot be written can still be read.
 fn recovered(site: &Site) -> Result<Ledger> {
     site.existing_journal().ok();
-    Ok(Ledger::open_existing(site.ledger_folder())?)
+    site.ledger()
 }
 
 fn parse_file<T>(path: &Path, parse: impl FnOnce(&str) -> Result<T>) -> Result<T> {

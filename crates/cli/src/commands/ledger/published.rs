@@ -8,8 +8,8 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use assent_ledger::{Checkpoint, Ledger};
-use assent_supervisor::Site;
+use assent_ledger::Checkpoint;
+use assent_supervisor::{Choice, Site};
 use serde::{Deserialize, Serialize};
 
 use crate::ui::{self, WARN, safe};
@@ -50,7 +50,7 @@ pub fn publish_in_background() {
             warn(&format!("the last checkpoint was not published: {failure}"));
         }
         let mut publisher = Command::new(std::env::current_exe()?);
-        publisher.args(["checkpoint", "publish"]).process_group(0);
+        publisher.args(["checkpoint", "publish"]).envs(Choice::made().variables()).process_group(0);
         publisher.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().map(drop)
     };
     start().unwrap_or_else(|error| warn(&format!("cannot publish a checkpoint: {error}")));
@@ -91,7 +91,7 @@ impl<'a> Published<'a> {
     pub fn publish(&self, destinations: &[Destination]) -> Result<u64> {
         let lock = File::create(self.site.state("publish.lock"))?;
         lock.lock()?;
-        let ledger = Ledger::open_existing(self.site.ledger_folder())?;
+        let ledger = self.site.ledger()?;
         let extends = |earlier: &Checkpoint| match ledger.check_extends(earlier) {
             Err(assent_ledger::Error::Damaged(damage)) => Err(anyhow!(
                 "the ledger contradicts what was published: {damage}; restore it or, if you meant to start anew, \
