@@ -43,6 +43,8 @@ impl Address {
         let without = |left_out: &[&str]| {
             let kept = options.iter().filter(|(key, _)| !left_out.contains(&&*decode(key)));
             let query = kept.map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join("&");
+            // The library would take all before an `@` for the login.
+            let query = query.replace('@', "%40");
             let (at, mark) = (if user.is_empty() { "" } else { "@" }, if query.is_empty() { "" } else { "?" });
             format!("{scheme}://{}{at}{place}{mark}{query}", user.replace('@', "%40"))
         };
