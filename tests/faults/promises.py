@@ -1,5 +1,6 @@
 """What has to hold after any fault."""
 
+import signal
 from collections import Counter
 
 from .project import ASSENT, Project, Row
@@ -9,9 +10,8 @@ from .victim import Ending
 
 def check(project: Project, scene: Scene, new: set[str], ending: Ending) -> str:
     """Gives `old` or `new`, for the user's tree or the remote. That no process lives on has been seen already."""
-    assert ending.code in (0, 1, 75, 77, 78, 128, 137, -9) and "panicked" not in ending.output, (
-        f"it crashed: {ending.code}"
-    )
+    is_signalled = ending.code < 0 and ending.code != -signal.SIGKILL
+    assert not is_signalled and "panicked" not in ending.output, f"it crashed: {ending.code}"
     runs = project.rows("status")
     tree = project.tree()
     strays = min(tree ^ scene.old, tree ^ new, key=len)

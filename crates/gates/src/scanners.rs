@@ -55,10 +55,7 @@ pub fn tests_not_weakened(changes: Changes) -> Evidence {
                 .collect();
             for found in assent_weakening::compare(&files).map_err(|error| error.to_string())? {
                 if seen.insert((found.path.clone(), found.message.clone())) {
-                    findings.push(
-                        format!("{}:{}{place}: {}", assent_secrets::redact(&found.path), found.line, found.message)
-                            .into(),
-                    );
+                    findings.push(format!("{}:{}{place}: {}", found.path, found.line, found.message).into());
                 }
             }
         }
@@ -79,7 +76,7 @@ fn scan(files: &[File], place: &str, salt: &[u8]) -> Result<Vec<Finding>, String
     let describe = |found: assent_secrets::Finding| Finding {
         message: format!(
             "{}:{}{place}: {} {} (if it is no secret: assent accept {})",
-            found.path, found.line, found.rule, found.preview, found.fingerprint
+            assent_secrets::redact(&found.path), found.line, found.rule, found.preview, found.fingerprint
         ),
         fingerprint: Some(found.fingerprint),
     };
