@@ -6,12 +6,11 @@ use std::time::{Duration, Instant};
 use assent_core::contract::Gate;
 use assent_core::{
     ApprovalId, ApprovalStatus, Attempt, Code, Contract, Decision, Event, Evidence, Halt, Need, Request, Subject,
-    Verdict,
+    Verdict, Via,
 };
 use jiff::Timestamp;
 use tokio::sync::oneshot;
 
-use crate::queue::Job;
 use crate::round::{Asking, Exhibit, Judged, Round, is_plain, judge};
 use crate::threads::aside;
 use crate::{Answer, Error, Journal, Permit, Result, block_on};
@@ -56,6 +55,10 @@ impl Authority {
     pub fn new(journal: Journal, origin: &str, contract: Arc<Contract>, patience: Duration) -> Self {
         journal.shared().books.write().contracts.insert(origin.to_owned(), contract.clone());
         Self { journal, origin: origin.into(), first_contract: contract, patience }
+    }
+
+    pub(crate) fn for_sender(&self, via: Via) -> Self {
+        Self { journal: self.journal.for_sender(via), ..self.clone() }
     }
 
     pub fn journal(&self) -> &Journal {
@@ -158,9 +161,13 @@ impl Authority {
 
     /// With the contract that it was under.
     async fn round(&self, asking: Asking) -> Result<(Arc<Contract>, Round)> {
+        if let Some(link) = self.journal.link() {
+            let contract = self.contract();
+            return link.round(self.journal.shared(), &contract, asking).await.map(|round| (contract, round));
+        }
         let (origin, holder) = (self.origin.clone(), self.journal.holder());
         let may_ride =
-            (asking.request.reported.is_some() || asking.request.read_only) && self.journal.shared().queue.keeps_up();
+            (asking.request.reported.is_some() || asking.request.read_only) && self.journal.shared().outlet.keeps_up();
         let round = self.journal.transact(move |pen| {
             let contract = pen.contract(&origin)?;
             asking.round(pen, &contract, holder, may_ride).map(|round| (contract, round))
@@ -171,19 +178,23 @@ impl Authority {
     /// An allowed read that no gate looks at is decided at once, and its record joins the next commit.
     fn let_read_ride(&self, request: &Request, now: Timestamp) -> Result<bool> {
         let shared = self.journal.shared();
-        let keeps_up = shared.queue.keeps_up();
+        let keeps_up = shared.outlet.keeps_up();
         let books = shared.books.read();
         if !keeps_up || books.posted().next().is_some() {
             return Ok(false);
         }
         let attempt = Attempt { time: now, position: books.state.size() };
         let contract = books.contracts.get(&*self.origin).ok_or(Error::Closed)?;
+        // The server's newer contract may still await this machine's consent.
+        if books.state.trusted(&self.origin).is_some_and(|(digest, _)| digest != contract.digest) {
+            return Ok(false);
+        }
         let judged = judge(contract, &books.state, request, attempt, now)?;
         drop(books);
         match judged {
             // Whatever joins the history has to be decided in the ledger's own order.
             Judged::Decided(decided) if is_plain(&decided.decision) && !decided.remember => {
-                shared.queue.push(Job::Ride(Event::Decision(decided).into())).map(|()| true)
+                shared.outlet.ride(Event::Decision(decided)).map(|()| true)
             }
             _ => Ok(false),
         }

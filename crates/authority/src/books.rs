@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use assent_core::{Brake, Contract, Event, Record, State};
+use assent_core::{Brake, Contract, Event, Record, State, Via};
 use assent_ledger::{Append, Ledger};
 use jiff::Timestamp;
 use parking_lot::{MappedRwLockReadGuard, RwLock, RwLockReadGuard};
@@ -103,6 +103,8 @@ pub struct Pen<'a, 'l> {
     pub(crate) redact: Redactor,
     /// Events that were acted on before this commit, and so must be written again if it fails.
     pub(crate) promised: &'a mut Vec<Event>,
+    /// The machine's operation that is being carried out, if one is.
+    pub(crate) via: Option<Via>,
     pub now: Timestamp,
 }
 
@@ -121,7 +123,7 @@ impl Pen<'_, '_> {
         if let Event::Decision(decided) = &mut event {
             decided.decision.id.0 = self.append.size();
         }
-        let record = Record::new(self.append.size(), self.now, event);
+        let record = Record { via: self.via.clone(), ..Record::new(self.append.size(), self.now, event) };
         self.append.push(&record.encode()?)?;
         self.books.write().apply(&record);
         Ok(record.seq)

@@ -10,9 +10,10 @@ use assent_core::text::shorten;
 use assent_core::{Brake, Caller, Event, Halt, Order, REVIEWER, Run, RunId, Scope, State, Subject};
 use assent_ledger::Location;
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
 use crate::holders::Holders;
-use crate::queue::Job;
+use crate::remote::Operation;
 use crate::reserve::{self, Board};
 use crate::threads::aside;
 use crate::{Authority, Error, Journal, Redactor, Result, block_on, motion, people};
@@ -22,7 +23,7 @@ const REASON_LIMIT: usize = 200;
 /// How long to wait for the ledger, whose lock a suspended process may hold, and then for the runs.
 const PATIENCE: Duration = Duration::from_secs(5);
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Braked {
     /// False when the ledger could not be written. The order holds all the same, and is recorded before anything
     /// else is.
@@ -36,6 +37,9 @@ impl Journal {
     /// lifts every pause and loop breaker within the scope, and takes a reviewer unless the caller gave all those
     /// pauses.
     pub async fn brake(&self, caller: &Caller, order: Order, scope: Scope, reason: Option<&str>) -> Result<Braked> {
+        if let Some(link) = self.link() {
+            return link.call(Operation::Brake { order, scope, reason: reason.map(Into::into) }).await;
+        }
         let brake = new_brake(order, scope, reason, self.shared().redact);
         let mut recorded = self.record_order(caller, &brake).await;
         let cannot_write =
@@ -50,7 +54,8 @@ impl Journal {
             let brake = self.read(|state| authorized(state, caller, brake.clone()))?;
             post(self.location(), brake, recorded.err())?;
         }
-        let unacknowledged = still_moving(self.folder(), &brake).await;
+        let mut unacknowledged = still_moving(self.folder(), &brake).await;
+        unacknowledged.extend(self.moving_elsewhere(order, &brake.scope).await);
         if is_recorded && order == Order::Stop && unacknowledged.is_empty() {
             // So that the next command finds the changes stored. A supervisor that has died will store nothing.
             let ended = async {
@@ -115,7 +120,7 @@ impl Journal {
 
     /// Records that a supervisor has acted on a halt, as soon as the ledger can be written.
     pub fn note_halt(&self, run: RunId, halt: Halt) {
-        self.shared().queue.push(Job::Ride(Event::Halted { run, halt }.into())).ok();
+        self.shared().outlet.ride(Event::Halted { run, halt }).ok();
     }
 }
 
@@ -164,7 +169,7 @@ async fn still_moving(folder: &Path, brake: &Brake) -> Vec<RunId> {
 }
 
 /// `None` when the patience runs out first.
-async fn patiently<T>(work: impl Future<Output = T>) -> Option<T> {
+pub(crate) async fn patiently<T>(work: impl Future<Output = T>) -> Option<T> {
     let (_waiting, timer) = std::sync::mpsc::channel::<()>();
     let (mut work, mut timer) = (pin!(work), pin!(aside(move || timer.recv_timeout(PATIENCE))));
     std::future::poll_fn(|cx| match work.as_mut().poll(cx) {

@@ -9,8 +9,9 @@ use assent_core::{
 use jiff::Timestamp;
 
 use crate::people::{self, check_note};
+use crate::remote::Operation;
 use crate::round::Asking;
-use crate::{Authority, Error, Journal, Result, Witness};
+use crate::{Authority, Error, Journal, Pen, Result, Witness};
 
 /// What an agent sends to the API.
 #[derive(Clone, Debug)]
@@ -120,10 +121,16 @@ impl Journal {
     /// `None` when no such call is open: it was refused, or has its outcome already.
     pub async fn finish_call(&self, run: RunId, call: &str, outcome: Outcome) -> Result<Option<ActionId>> {
         let call = call.to_owned();
-        self.transact(move |pen| {
-            let Some(action) = pen.state().open_call(run, &call) else { return Ok(None) };
-            pen.write(Event::Outcome { action, outcome }).map(|_| Some(action))
-        })
-        .await
+        if let Some(link) = self.link() {
+            return link.call(Operation::FinishCall { run, call, outcome }).await;
+        }
+        self.transact(move |pen| pen.finish_call(run, &call, outcome)).await
+    }
+}
+
+impl Pen<'_, '_> {
+    pub(crate) fn finish_call(&mut self, run: RunId, call: &str, outcome: Outcome) -> Result<Option<ActionId>> {
+        let Some(action) = self.state().open_call(run, call) else { return Ok(None) };
+        self.write(Event::Outcome { action, outcome }).map(|_| Some(action))
     }
 }

@@ -32,6 +32,13 @@ pub enum Error {
     Invalid(String),
     #[error("this idempotency key was used for another request; send a new key")]
     KeyConflict,
+    #[error("the server cannot be reached ({0}), and nothing is allowed without it; try again in a moment")]
+    Away(String),
+    #[error("another worker has taken the instruction {0}, or it has ended")]
+    Taken(assent_core::InstructionId),
+    /// A machine has sent an operation again.
+    #[error("this is in the ledger already, as record {0}")]
+    Written(u64),
     /// A run cannot start.
     #[error("{0}")]
     Halted(Box<assent_core::Halt>),
@@ -41,6 +48,10 @@ impl Error {
     /// The ledger could not be read or written, as opposed to the request being at fault.
     pub fn is_storage(&self) -> bool {
         matches!(self, Self::Ledger(_) | Self::Unreadable { .. } | Self::Io { .. })
+    }
+
+    pub fn is_away(&self) -> bool {
+        matches!(self, Self::Away(_))
     }
 
     pub(crate) fn io(doing: &'static str) -> impl Fn(std::io::Error) -> Self {

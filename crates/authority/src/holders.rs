@@ -72,7 +72,7 @@ fn machine(folder: &Path) -> std::io::Result<Digest> {
     Ok(Digest::of(format!("{} {host}", fs::read_link(link)?.display())))
 }
 
-fn loose_ends(state: &State, is_gone: impl Fn(&Holder) -> bool) -> Vec<Event> {
+pub(crate) fn loose_ends(state: &State, is_gone: impl Fn(&Holder) -> bool) -> Vec<Event> {
     let outcome = || Outcome::indeterminate("Assent stopped before it learned the outcome");
     let permits = state.permits().filter(|(_, holder)| is_gone(holder));
     let runs = state.runs().filter(|run| run.holder.as_ref().is_some_and(&is_gone));

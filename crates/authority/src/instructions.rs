@@ -4,18 +4,19 @@ use std::sync::Arc;
 
 use assent_core::{
     ADMIN, Caller, Digest, Event, Halt, Instructed, Instruction, InstructionId, InstructionStatus, KeyUse, MemberKind,
-    Once, RunId, RunStart, State, Subject, json,
+    Once, RunId, RunStart, State, Subject, Via, WORKER, json,
 };
 
 use crate::people::check_note;
-use crate::{Authority, Error, Journal, Result};
+use crate::remote::Operation;
+use crate::{Authority, Error, Journal, Pen, Result};
 
 const OPEN_LIMIT: usize = 10_000;
 const TEXT_LIMIT: usize = 1 << 20;
 const TASK_LIMIT: usize = 500;
 
 /// The responsible person is the caller, and so is not here.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct NewInstruction {
     pub agent: String,
     pub task: String,
@@ -29,6 +30,9 @@ impl Authority {
     /// Queues work for an agent, if the contract lets this person instruct it. Only the local user can name an agent
     /// that is not a member, such as `claude`.
     pub async fn instruct(&self, caller: &Caller, new: NewInstruction) -> Result<InstructionId> {
+        if let Some(link) = self.journal().link() {
+            return link.call(Operation::Instruct(new)).await;
+        }
         self.instruct_once(caller, new, None).await.map(|(id, _)| id)
     }
 
@@ -102,21 +106,51 @@ impl Authority {
     /// Records a run, and returns the identity that each of its actions will carry. With a queued instruction,
     /// `agent` must be the one that it is addressed to, and the responsible person is the instruction's. Otherwise it
     /// is the local user. Fails with [`Error::Halted`] during a pause.
-    pub async fn start_run(&self, mut start: RunStart) -> Result<Arc<Subject>> {
-        let started = self.journal().transact(|pen| {
-            let state = pen.state();
-            if let Some(pause) = state.pauses().find(|pause| pause.scope.covers_agent(&start.agent)) {
-                return Err(Error::Halted(Box::new(Halt::Paused(pause.clone()))));
+    pub async fn start_run(&self, start: RunStart) -> Result<Arc<Subject>> {
+        self.start(start, false).await
+    }
+
+    /// The same for a worker. Fails with [`Error::Taken`] if another was quicker.
+    pub async fn start_from_queue(&self, start: RunStart) -> Result<Arc<Subject>> {
+        self.start(start, true).await
+    }
+
+    async fn start(&self, start: RunStart, is_from_queue: bool) -> Result<Arc<Subject>> {
+        let id = match self.journal().link() {
+            Some(link) => link.call(Operation::Start { start, is_from_queue }).await?,
+            None => self.journal().transact(move |pen| pen.start_run(start, is_from_queue)).await?,
+        };
+        self.journal().read(|state| state.run(id).map(|run| run.subject.clone())).ok_or(Error::Closed)
+    }
+}
+
+impl Pen<'_, '_> {
+    pub(crate) fn start_run(&mut self, mut start: RunStart, is_from_queue: bool) -> Result<RunId> {
+        let state = self.state();
+        if let Some(pause) = state.pauses().find(|pause| pause.scope.covers_agent(&start.agent)) {
+            return Err(Error::Halted(Box::new(Halt::Paused(pause.clone()))));
+        }
+        if let Some(id) = start.instruction.filter(|_| is_from_queue) {
+            let has_had_its_run = state.latest_run(id).is_some_and(|run| run.holder.is_some() || run.exit.is_some());
+            if has_had_its_run || !self.has_claim_on(&state, id) {
+                return Err(Error::Taken(id));
             }
-            start.responsible = match start.instruction.filter(|id| !state.is_command(*id)) {
-                Some(id) => open_for(&state, id, &start.agent)?.responsible.clone(),
-                None => state.local_name(&start.responsible),
-            };
-            drop(state);
-            let id = RunId(pen.write(Event::RunStarted(start))?);
-            pen.state().run(id).map(|run| run.subject.clone()).ok_or(Error::Closed)
-        });
-        started.await
+        }
+        start.responsible = match (start.instruction.filter(|id| !state.is_command(*id)), &self.via) {
+            (Some(id), _) => open_for(&state, id, &start.agent)?.responsible.clone(),
+            (None, Some(via)) => via.member.clone(),
+            (None, None) => state.local_name(&start.responsible),
+        };
+        drop(state);
+        self.write(Event::RunStarted(start)).map(RunId)
+    }
+
+    /// Whether the instruction is open, and no other machine has begun it.
+    fn has_claim_on(&self, state: &State, id: InstructionId) -> bool {
+        let place =
+            |via: &Option<Via>| via.as_ref().map(|via| (via.member.clone(), via.holder.machine().map(String::from)));
+        state.instruction(id).is_some_and(|one| one.status.is_open())
+            && state.latest_run(id).is_none_or(|run| place(&run.via) == place(&self.via))
     }
 }
 
@@ -149,12 +183,18 @@ impl Journal {
 
     /// Nothing more can be done on it, except to land a change that is held. For its agent, and those who may revoke it.
     pub async fn finish_instruction(&self, caller: &Caller, id: InstructionId) -> Result<()> {
+        if let Some(link) = self.link() {
+            return link.call(Operation::FinishInstruction(id)).await;
+        }
         self.end_instruction(caller, id, InstructionStatus::Finished, None).await
     }
 
     /// Ends its runs and voids its approvals, and its held changes can no longer land. For its responsible person, the
     /// task's owner and admins.
     pub async fn revoke_instruction(&self, caller: &Caller, id: InstructionId, reason: Option<String>) -> Result<()> {
+        if let Some(link) = self.link() {
+            return link.call(Operation::RevokeInstruction(id, reason)).await;
+        }
         check_note("a reason", reason.as_deref())?;
         self.end_instruction(caller, id, InstructionStatus::Revoked, reason).await
     }
@@ -174,7 +214,8 @@ impl Journal {
                 Caller::Agent(_) => by == known.agent && status == InstructionStatus::Finished,
                 _ => by == known.responsible || by == known.owner || state.has_role(&by, ADMIN),
             };
-            if !may {
+            let serves_it = pen.via.is_some() && state.has_role(&by, WORKER) && pen.has_claim_on(&state, id);
+            if !may && !serves_it {
                 return Err(Error::Forbidden(format!("the instruction {id} cannot be {status} by {by}")));
             }
             if known.status == status {

@@ -1,18 +1,21 @@
 //! A project's ledger, with its state kept current.
 
-use std::path::Path;
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use assent_core::{Contract, Event, Holder, Record, State};
+use assent_core::{Contract, Event, Holder, Record, State, Via};
 use assent_ledger::{Ledger, Location};
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::{oneshot, watch};
 
 use crate::books::{self, Books, Pen};
 use crate::holders::Holders;
+use crate::outlet::Outlet;
 use crate::queue::{Job, Queue};
+use crate::remote::{Link, Operation};
 use crate::reserve::{self, Board};
 use crate::writer::Writer;
 use crate::{Error, Result, block_on};
@@ -24,7 +27,7 @@ pub type Redactor = fn(&str) -> Option<String>;
 
 /// Clones share one writer. Dropping the last one closes the journal.
 #[derive(Clone)]
-pub struct Journal(Arc<Handle>);
+pub struct Journal(Arc<Handle>, Option<Via>);
 
 struct Handle {
     shared: Arc<Shared>,
@@ -35,7 +38,7 @@ struct Handle {
 
 pub(crate) struct Shared {
     pub books: RwLock<Books>,
-    pub queue: Queue,
+    pub outlet: Outlet,
     pub holders: Holders,
     pub redact: Redactor,
     /// Sent whenever the state may have changed, and a few times a second anyway.
@@ -59,14 +62,25 @@ impl Journal {
         books::catch_up(&books, |from, visit| ledger.scan(from.., visit))?;
         let join = if location.is_shared() { Holders::join_shared } else { Holders::join };
         let holders = join(&folder.join("holders"))?;
-        let (queue, ticks) = (Queue::new(watch.waker()), watch::Sender::new(()));
-        let shared = Arc::new(Shared { books, queue, holders, redact, ticks });
-        let writer = Writer::new(shared.clone(), ledger, watch, board, saved);
+        let (queue, ticks) = (Arc::new(Queue::new(watch.waker())), watch::Sender::new(()));
+        let shared = Arc::new(Shared { books, outlet: Outlet::Writer(queue.clone()), holders, redact, ticks });
+        let writer = Writer::new(shared.clone(), queue, ledger, watch, board, saved);
         let thread = std::thread::Builder::new().name("ledger".into()).spawn(|| writer.run());
         let writer = Mutex::new(Some(thread.map_err(Error::io("start the ledger's thread"))?));
-        let journal = Self(Arc::new(Handle { shared, location, writer, reader: Mutex::new(None) }));
+        let journal = Self(Arc::new(Handle { shared, location, writer, reader: Mutex::new(None) }), None);
         block_on(journal.write_any(Holders::abandoned))?;
         Ok(journal)
+    }
+
+    pub(crate) fn linked(folder: PathBuf, books: Books, holders: Holders, link: Arc<Link>, redact: Redactor) -> Self {
+        let (books, outlet, ticks) = (RwLock::new(books), Outlet::Server(link), watch::Sender::new(()));
+        let shared = Arc::new(Shared { books, outlet, holders, redact, ticks });
+        Self(Arc::new(Handle { shared, location: folder.into(), writer: None.into(), reader: None.into() }), None)
+    }
+
+    /// The same journal, for carrying out one operation of another machine's.
+    pub(crate) fn for_sender(&self, via: Via) -> Self {
+        Self(self.0.clone(), Some(via))
     }
 
     /// Looks at the state. It may trail other processes by a moment; [`Journal::transact`] never does. It may
@@ -78,6 +92,9 @@ impl Journal {
     /// The committed record at a position, which is the number in any id. If [`Journal::read`] shows it already, this
     /// waits for its commit.
     pub fn get(&self, position: u64) -> Result<Option<Record>> {
+        if let Some(link) = self.link() {
+            return link.get(position);
+        }
         let started = Instant::now();
         loop {
             let is_shown = self.read(|state| position < state.size());
@@ -93,17 +110,28 @@ impl Journal {
     }
 
     fn committed(&self, position: u64) -> Result<Option<Record>> {
+        self.with_reader(|ledger| ledger.get(position))?.map(|bytes| books::decode(position, &bytes)).transpose()
+    }
+
+    /// For short reads of committed records.
+    pub(crate) fn scan(&self, from: u64, visit: impl FnMut(u64, &[u8]) -> ControlFlow<()>) -> Result<()> {
+        self.with_reader(|ledger| ledger.scan(from.., visit))
+    }
+
+    fn with_reader<T>(&self, read: impl FnOnce(&Ledger) -> assent_ledger::Result<T>) -> Result<T> {
         let mut reader = self.0.reader.lock();
         let ledger = match &mut *reader {
             Some(ledger) => ledger,
             none => none.insert(self.ledger()?),
         };
-        ledger.get(position)?.map(|bytes| books::decode(position, &bytes)).transpose()
+        Ok(read(ledger)?)
     }
 
     /// A connection of its own, so that a long read holds up no decision. It blocks.
+    ///
+    /// Under a server, this is a copy of its records.
     pub fn ledger(&self) -> Result<Ledger> {
-        Ok(Ledger::open_existing(&self.0.location)?)
+        self.link().map_or_else(|| Ok(Ledger::open_existing(&self.0.location)?), Link::copy)
     }
 
     /// Runs `work` under the write lock. Its result arrives only once what it wrote is durable.
@@ -111,11 +139,34 @@ impl Journal {
         &self,
         work: impl FnOnce(&mut Pen) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        self.0.transact(work).await
+        match self.1.clone() {
+            Some(via) => self.0.transact(|pen| pen.for_sender(via, work)).await,
+            None => self.0.transact(work).await,
+        }
     }
 
     pub async fn record(&self, event: Event) -> Result<u64> {
-        self.transact(|pen| pen.write(event)).await
+        self.record_all(vec![event]).await
+    }
+
+    /// In one commit. Returns the position of the first.
+    pub async fn record_all(&self, events: Vec<Event>) -> Result<u64> {
+        if let Some(link) = self.link() {
+            return link.call(Operation::Record(events)).await;
+        }
+        self.transact(|pen| {
+            let first = pen.state().size();
+            events.into_iter().try_for_each(|event| pen.write(event).map(drop)).map(|()| first)
+        })
+        .await
+    }
+
+    /// Afterwards the state holds all that any process had committed before.
+    pub async fn catch_up(&self) -> Result<()> {
+        match self.link() {
+            Some(link) => link.call(Operation::Nothing).await,
+            None => self.transact(|_| Ok(())).await,
+        }
     }
 
     /// Makes this the contract for `origin`, also for the runs that are going. `by` is the local user.
@@ -165,6 +216,10 @@ impl Journal {
         &self.0.location
     }
 
+    pub(crate) fn link(&self) -> Option<&Link> {
+        self.shared().outlet.link()
+    }
+
     pub(crate) fn folder(&self) -> &Path {
         self.0.location.folder()
     }
@@ -180,8 +235,11 @@ impl Handle {
         &self,
         work: impl FnOnce(&mut Pen) -> Result<T> + Send + 'static,
     ) -> Result<T> {
+        let Outlet::Writer(queue) = &self.shared.outlet else {
+            return Err(Error::Invalid("this can be done only on the server".into()));
+        };
         let (sender, receiver) = oneshot::channel();
-        self.shared.queue.push(Job::Durable(Box::new(move |pen| {
+        queue.push(Job::Durable(Box::new(move |pen| {
             let mut has_promised = false;
             let result = pen.and_then(|pen| {
                 let before = pen.promised.len();
@@ -198,8 +256,12 @@ impl Handle {
 
     /// Takes the write lock only if `events` finds any, and then asks it again.
     async fn write_any(&self, events: fn(&Holders, &State) -> Vec<Event>) -> Result<()> {
-        if events(&self.shared.holders, &self.shared.books.read().state).is_empty() {
+        let found = events(&self.shared.holders, &self.shared.books.read().state);
+        if found.is_empty() {
             return Ok(());
+        }
+        if let Some(link) = self.shared.outlet.link() {
+            return link.call::<u64>(Operation::Record(found)).await.map(drop);
         }
         let shared = self.shared.clone();
         self.transact(move |pen| {
@@ -210,9 +272,13 @@ impl Handle {
     }
 
     fn close(&self) -> Result<()> {
+        let queue = match &self.shared.outlet {
+            Outlet::Writer(queue) => queue,
+            Outlet::Server(link) => return link.close(&self.shared),
+        };
         let Some(writer) = self.writer.lock().take() else { return Ok(()) };
         let tied = block_on(self.write_any(Holders::own_loose_ends));
-        self.shared.queue.close();
+        queue.close();
         writer.join().unwrap_or(Err(Error::Closed)).and(tied)
     }
 }

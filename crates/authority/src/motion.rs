@@ -34,7 +34,7 @@ impl Motion {
     pub async fn begin(&self) {
         // The ledger rests on the same kind of lock, and allows nothing if it cannot be reached.
         self.file.lock().ok();
-        self.journal.transact(|_| Ok(())).await.ok();
+        self.journal.catch_up().await.ok();
     }
 
     pub fn end(&self) {

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use assent_core::{ADMIN, Caller, Digest, Event, Member, MemberKind, State};
 
+use crate::remote::Operation;
 use crate::{Error, Journal, Pen, Result};
 
 const TOKEN_PREFIX: &str = "assent_";
@@ -29,6 +30,9 @@ impl Journal {
 
     /// Returns the new member's token, which is not stored and cannot be shown again. For admins.
     pub async fn add_member(&self, caller: &Caller, kind: MemberKind, name: &str, roles: &[String]) -> Result<String> {
+        if let Some(link) = self.link() {
+            return link.call(Operation::AddMember { kind, name: name.into(), roles: roles.into() }).await;
+        }
         let (name, roles, token) = (check_name(name)?, check_roles(roles)?, new_token()?);
         let member = Member { name, kind, roles, token_hash: Some(Digest::of(&token)), on_duty: true, email: None };
         self.transact_as(caller, move |pen, caller| {
@@ -48,6 +52,9 @@ impl Journal {
 
     /// Revokes a member's token and returns a new one. For admins, and for people themselves.
     pub async fn rotate_token(&self, caller: &Caller, name: &str) -> Result<String> {
+        if let Some(link) = self.link() {
+            return link.call(Operation::RotateToken(name.into())).await;
+        }
         let token = new_token()?;
         let hash = Digest::of(&token);
         self.change_member(caller, name, true, move |member| member.token_hash = Some(hash)).await?;
@@ -56,22 +63,34 @@ impl Journal {
 
     /// Revokes a member's token, their votes, and every instruction from or to them. For admins.
     pub async fn remove_member(&self, caller: &Caller, name: &str) -> Result<()> {
+        if let Some(link) = self.link() {
+            return link.call(Operation::RemoveMember(name.into())).await;
+        }
         self.change_member(caller, name, false, |member| member.token_hash = None).await
     }
 
     /// Replaces a member's roles. Approvals that rested on a lost role are open again. For admins.
     pub async fn set_roles(&self, caller: &Caller, name: &str, roles: &[String]) -> Result<()> {
+        if let Some(link) = self.link() {
+            return link.call(Operation::SetRoles(name.into(), roles.into())).await;
+        }
         let roles = check_roles(roles)?;
         self.change_member(caller, name, false, |member| member.roles = roles).await
     }
 
     /// For admins, and for people themselves.
     pub async fn set_duty(&self, caller: &Caller, name: &str, on_duty: bool) -> Result<()> {
+        if let Some(link) = self.link() {
+            return link.call(Operation::SetDuty(name.into(), on_duty)).await;
+        }
         self.change_member(caller, name, true, move |member| member.on_duty = on_duty).await
     }
 
     /// For admins, and for people themselves.
     pub async fn set_email(&self, caller: &Caller, name: &str, email: &str) -> Result<()> {
+        if let Some(link) = self.link() {
+            return link.call(Operation::SetEmail(name.into(), email.into())).await;
+        }
         let email = email.trim().trim_start_matches('<').trim_end_matches('>').to_owned();
         let is_plain = |c: char| !c.is_control() && !c.is_whitespace() && !"<>".contains(c);
         if !email.contains('@') || email.len() > EMAIL_LIMIT || !email.chars().all(is_plain) {

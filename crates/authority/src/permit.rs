@@ -5,7 +5,6 @@ use std::sync::Arc;
 use assent_core::{Action, Decision, Event, Outcome, Request};
 
 use crate::journal::Shared;
-use crate::queue::Job;
 
 /// Reporting the outcome consumes it. One that is dropped instead is recorded as `indeterminate`.
 #[must_use]
@@ -47,7 +46,7 @@ impl Permit {
     fn report(&mut self, outcome: impl FnOnce() -> Outcome) {
         if let (Some(shared), Some(decision)) = (self.owes.take(), &self.decision) {
             // Closing the journal has already recorded every open permit as indeterminate.
-            shared.queue.push(Job::Ride(Event::Outcome { action: decision.id, outcome: outcome() }.into())).ok();
+            shared.outlet.ride(Event::Outcome { action: decision.id, outcome: outcome() }).ok();
         }
     }
 }

@@ -6,7 +6,8 @@ use assent_core::{
 };
 
 use crate::people::check_note;
-use crate::{Authority, Error, Journal, Result};
+use crate::remote::Operation;
+use crate::{Authority, Error, Journal, Pen, Result};
 
 impl Journal {
     /// Approves or rejects a live request, and returns it as it now stands: `approved_by` is set once the quorum is
@@ -19,6 +20,9 @@ impl Journal {
         approved: bool,
         reason: Option<String>,
     ) -> Result<Approval> {
+        if let Some(link) = self.link() {
+            return link.call(Operation::Answer { id, approved, reason }).await;
+        }
         check_note("a reason", reason.as_deref())?;
         self.transact_as(caller, move |pen, caller| {
             let review = Review { approval: id, approved, by: pen.person(caller)?, reason };
@@ -45,6 +49,9 @@ impl Journal {
 
     /// From now on, the finding with this fingerprint fails no gate. For reviewers.
     pub async fn accept_finding(&self, caller: &Caller, fingerprint: &str, reason: Option<String>) -> Result<()> {
+        if let Some(link) = self.link() {
+            return link.call(Operation::AcceptFinding { fingerprint: fingerprint.into(), reason }).await;
+        }
         check_note("a reason", reason.as_deref())?;
         check_note("a fingerprint", Some(fingerprint))?;
         let fingerprint = fingerprint.trim().to_owned();
@@ -58,24 +65,17 @@ impl Journal {
     /// Pins the definitions of tools that are listed for the first time. Returns the names of those that cannot be
     /// called, because their definition has changed.
     pub async fn see_tools(&self, listed: Vec<(String, Digest)>) -> Result<Vec<String>> {
-        self.transact(|pen| {
-            let mut changed = Vec::new();
-            for (tool, definition) in listed {
-                let last = pen.state().tool(&tool).map(|pin| pin.changed.unwrap_or(pin.accepted));
-                if last != Some(definition) {
-                    pen.write(Event::ToolSeen { tool: tool.clone(), definition })?;
-                }
-                if !pen.state().accepts_tool(&tool, definition) {
-                    changed.push(tool);
-                }
-            }
-            Ok(changed)
-        })
-        .await
+        if let Some(link) = self.link() {
+            return link.call(Operation::SeeTools(listed)).await;
+        }
+        self.transact(|pen| pen.see_tools(listed)).await
     }
 
     /// Makes `definition`, the one that the person was shown, the tool's pinned one. For reviewers.
     pub async fn accept_tool(&self, caller: &Caller, tool: &str, definition: Digest) -> Result<()> {
+        if let Some(link) = self.link() {
+            return link.call(Operation::AcceptTool { tool: tool.into(), definition }).await;
+        }
         check_note("a tool's name", Some(tool))?;
         let tool = tool.to_owned();
         self.transact_as(caller, move |pen, caller| {
@@ -86,10 +86,29 @@ impl Journal {
     }
 }
 
+impl Pen<'_, '_> {
+    pub(crate) fn see_tools(&mut self, listed: Vec<(String, Digest)>) -> Result<Vec<String>> {
+        let mut changed = Vec::new();
+        for (tool, definition) in listed {
+            let last = self.state().tool(&tool).map(|pin| pin.changed.unwrap_or(pin.accepted));
+            if last != Some(definition) {
+                self.write(Event::ToolSeen { tool: tool.clone(), definition })?;
+            }
+            if !self.state().accepts_tool(&tool, definition) {
+                changed.push(tool);
+            }
+        }
+        Ok(changed)
+    }
+}
+
 impl Authority {
     /// Records an outside system's evidence on `content`, a digest or a commit id as the gate's refusal names it. The
     /// caller's name must be the gate's `attested_by`.
     pub async fn attest(&self, caller: &Caller, gate: &str, content: &str, evidence: Evidence) -> Result<EvidenceId> {
+        if let Some(link) = self.journal().link() {
+            return link.call(Operation::Attest { gate: gate.into(), content: content.into(), evidence }).await;
+        }
         let (gate, content) = (gate.to_owned(), content.trim().to_ascii_lowercase());
         if ![40, 64].contains(&content.len()) || !content.chars().all(|c| c.is_ascii_hexdigit()) {
             return Err(Error::Invalid("the content is a whole digest or commit id, in hex".into()));

@@ -25,6 +25,7 @@ const SNAPSHOT_BYTES_PER_RECORD: u64 = 50;
 
 pub(crate) struct Writer {
     shared: Arc<Shared>,
+    queue: Arc<Queue>,
     ledger: Ledger,
     watch: Watch,
     board: Board,
@@ -41,9 +42,10 @@ pub(crate) struct Writer {
 }
 
 impl Writer {
-    pub fn new(shared: Arc<Shared>, ledger: Ledger, watch: Watch, board: Board, saved: u64) -> Self {
+    pub fn new(shared: Arc<Shared>, queue: Arc<Queue>, ledger: Ledger, watch: Watch, board: Board, saved: u64) -> Self {
         Self {
             shared,
+            queue,
             ledger,
             watch,
             board,
@@ -59,14 +61,14 @@ impl Writer {
 
     pub fn run(mut self) -> Result<()> {
         loop {
-            let health = match self.shared.queue.next() {
+            let health = match self.queue.next() {
                 Next::Commit(jobs) => self.commit(jobs),
                 Next::Sleep(left) => self.sleep(left.unwrap_or(TICK)),
                 Next::Close => break,
             };
             let unsaved_limit = UNSAVED_WHEN_BUSY.max(self.saved_bytes / SNAPSHOT_BYTES_PER_RECORD);
             let health = self.sweep().and(health).and_then(|()| self.secure(SIGN_EVERY, unsaved_limit));
-            self.shared.queue.set_failing(health.is_err());
+            self.queue.set_failing(health.is_err());
             self.shared.ticks.send_replace(());
         }
         if !self.unwritten.is_empty() {
@@ -116,7 +118,7 @@ impl Writer {
         let outcome = self.write(&mut transactions, &mut replies, &mut promised);
         if let Err(error) = &outcome {
             self.unwritten.append(&mut promised);
-            self.shared.queue.set_failing(true);
+            self.queue.set_failing(true);
             replies.extend(transactions.into_iter().map(|unrun| unrun(Err(error.clone()))));
         }
         replies.into_iter().for_each(|reply| reply(&outcome));
@@ -142,7 +144,8 @@ impl Writer {
         books::catch_up(books, |from, visit| append.scan(from, visit))?;
         self.is_ahead = true;
         let before = append.size();
-        let mut pen = Pen { books, append: &mut append, redact: self.shared.redact, promised, now: Timestamp::now() };
+        let mut pen =
+            Pen { books, append: &mut append, redact: self.shared.redact, promised, via: None, now: Timestamp::now() };
         for event in &self.unwritten {
             pen.write(event.clone())?;
         }
@@ -162,7 +165,7 @@ impl Writer {
                 break;
             }
             // These rides join the promises, so that a failed commit is written again in the same order.
-            sort(linger(&self.shared.queue, &mut self.watch), pen.promised, transactions);
+            sort(linger(&self.queue, &mut self.watch), pen.promised, transactions);
             pen.now = Timestamp::now();
             for index in seen..pen.promised.len() {
                 pen.write(pen.promised[index].clone())?;

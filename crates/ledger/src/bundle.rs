@@ -31,12 +31,15 @@ impl Ledger {
     ///
     /// An earlier bundle is evidence, so it is never overwritten.
     pub fn export(&self, dir: impl AsRef<Path>) -> Result<Checkpoint> {
-        let dir = dir.as_ref();
+        self.export_signed(dir.as_ref(), self.durable_checkpoint()?)
+    }
+
+    /// The same for a copy of another ledger's records, under that ledger's keys and signature.
+    pub fn export_signed(&self, dir: &Path, (keys, checkpoint): (Lineage, Checkpoint)) -> Result<Checkpoint> {
         let paths = FILES.map(|name| dir.join(name));
         if let Some(path) = paths.iter().find(|path| path.symlink_metadata().is_ok()) {
             return Err(Error::BundleExists(path.clone()));
         }
-        let (keys, checkpoint) = self.durable_checkpoint()?;
         files::create_dir(dir)?;
         // Of two exports that race, only the one that creates this file goes on.
         let records = Output::create(dir, BUNDLE_RECORDS)?;

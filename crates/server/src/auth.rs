@@ -12,7 +12,7 @@ use crate::App;
 use crate::problem::{Problem, Result};
 
 /// No rate holds these up.
-const BRAKE_PATHS: [&str; 3] = ["/v1/pause", "/v1/resume", "/v1/stop"];
+const BRAKE_PATHS: [&str; 4] = ["/v1/pause", "/v1/resume", "/v1/stop", "/v1/remote/"];
 
 /// The holder of a token, for a handler that writes: the authority checks again under the ledger's lock.
 pub struct Who(pub Caller);
@@ -33,7 +33,7 @@ impl FromRequestParts<App> for Who {
             }
         };
         if let Caller::Person(bearer) | Caller::Agent(bearer) = &caller
-            && !BRAKE_PATHS.contains(&parts.uri.path())
+            && !BRAKE_PATHS.iter().any(|path| parts.uri.path().starts_with(path))
         {
             let taken = app.rate.take(bearer.name().to_owned(), Instant::now());
             taken.map_err(|wait| Problem::too_many("this token has sent too many requests", wait))?;

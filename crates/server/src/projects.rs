@@ -87,6 +87,7 @@ impl Projects {
         let served = (app.clone(), routes::of_project(app));
         self.0.opened.write().insert(name.to_owned(), served.clone());
         operations::watch(&served.0);
+        crate::remote::watch(&served.0);
         Ok(served)
     }
 

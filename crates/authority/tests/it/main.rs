@@ -4,6 +4,7 @@ mod brake;
 mod model;
 mod outages;
 mod people;
+mod remote;
 mod team;
 
 use std::sync::Arc;

@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{Holder, State, Via};
+use crate::{Holder, Instruction, InstructionId, RUNNER, Run, State, Via, WORKER};
 
 /// The one that has been silent for longest makes room.
 const LIMIT: usize = 2000;
@@ -73,6 +73,19 @@ impl State {
     /// When a member's process last wrote a record. For one that is forgotten, that was before this time.
     pub fn last_heard(&self, member: &str, holder: &Holder) -> Option<Timestamp> {
         self.senders.find(member, holder).or(self.senders.0.front()).map(|sender| sender.heard)
+    }
+
+    pub fn is_runner(&self, member: &str) -> bool {
+        self.has_role(member, RUNNER) || self.has_role(member, WORKER)
+    }
+
+    /// Whether a runner may carry out this instruction, and so act for whoever gave it.
+    pub fn may_serve(&self, member: &str, instruction: &Instruction) -> bool {
+        instruction.responsible == member || self.has_role(member, WORKER)
+    }
+
+    pub fn latest_run(&self, instruction: InstructionId) -> Option<&Run> {
+        self.runs().rfind(|run| run.subject.instruction == instruction)
     }
 
     /// Without the memory of what has been sent, which only a writer needs and which can be large.

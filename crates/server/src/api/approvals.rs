@@ -107,9 +107,9 @@ pub fn with_change(app: &App, question: Question, live: Option<&Approval>) -> Re
     Ok(question.with_diff(diff, app.journal().redactor()))
 }
 
-/// A run that is still going lands its own change.
+/// A run that is still going lands its own change, and so does another machine.
 fn land(app: &App, run: RunId, approval: ApprovalId) -> Option<Landed> {
-    let has_ended = app.journal().read(|state| state.run(run).is_some_and(|r| r.holder.is_none()));
+    let has_ended = app.journal().read(|state| state.run(run).is_some_and(|r| r.holder.is_none() && r.via.is_none()));
     let failed = |error: crate::HostError| Landed::Failed { detail: format!("{error:#}") };
     has_ended.then(|| app.host.land(run, approval).unwrap_or_else(failed))
 }
