@@ -22,6 +22,9 @@ pub trait Host: Send + Sync {
     /// Lands that change on an approval.
     fn land(&self, run: RunId, approval: ApprovalId) -> Result<Landed, HostError>;
 
+    /// Sends a checkpoint to the places that were named for it, if the ledger has grown.
+    fn publish_checkpoint(&self) -> Result<(), HostError>;
+
     /// Signs the ledger. Nothing is recorded afterwards.
     fn close(&self) -> Result<(), HostError>;
 }

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use crate::access::{Provider, SessionSettings};
 use crate::limits::Limits;
-use crate::operations::{Metrics, Notices};
+use crate::operations::{Checkpoints, Metrics, Notices};
 
 const VERSION: u32 = 1;
 
@@ -14,6 +14,7 @@ const VERSION: u32 = 1;
 #[serde(deny_unknown_fields, default)]
 pub struct Settings {
     version: Option<u32>,
+    pub(crate) checkpoints: Checkpoints,
     pub(crate) limits: Limits,
     pub(crate) metrics: Option<Metrics>,
     pub notices: Notices,

@@ -119,6 +119,10 @@ impl Host for Files {
         Ok(self.supervisor.clone().close()?)
     }
 
+    fn publish_checkpoint(&self) -> Result<(), HostError> {
+        Ok(ledger::publish_if_grown(&self.supervisor.site)?)
+    }
+
     fn diff(&self, run: RunId) -> Result<Option<String>, HostError> {
         let diff = review::held_diff(&self.supervisor.workspace, run)?;
         Ok(diff.map(|diff| String::from_utf8_lossy(&diff).into()))

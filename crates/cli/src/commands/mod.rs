@@ -21,6 +21,7 @@ mod review;
 mod run;
 mod serve;
 mod status;
+mod test_notice;
 mod tools;
 mod trace;
 mod work;
@@ -58,6 +59,7 @@ pub enum Command {
     Serve(serve::Serve),
     Console(console::Console),
     Projects(projects::Projects),
+    TestNotice(test_notice::TestNotice),
     Work(work::Work),
     #[command(flatten)]
     Instruct(instruct::Command),
@@ -137,6 +139,7 @@ impl Command {
             Self::Serve(command) => command.execute(),
             Self::Console(command) => command.execute(),
             Self::Projects(command) => command.execute(),
+            Self::TestNotice(command) => command.execute(),
             Self::Work(command) => command.execute(),
             Self::Instruct(command) => command.execute(),
             Self::People(command) => command.execute(),

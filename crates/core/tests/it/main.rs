@@ -4,6 +4,7 @@ mod approvals;
 mod boundary;
 mod contract;
 mod gates;
+mod outbox;
 mod properties;
 mod reports;
 mod runaways;

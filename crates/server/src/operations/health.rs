@@ -34,11 +34,10 @@ pub async fn ready(State(projects): State<Projects>) -> Result<Json<Value>> {
 
 /// Among many projects, one that is damaged must not take every replica out of service.
 async fn is_writable(projects: &Projects) -> bool {
-    let apps = match projects.default_name() {
-        Some(name) => projects.get(name).await.into_iter().collect(),
-        None if projects.opened().is_empty() => return projects.names().await.is_ok(),
-        None => projects.opened(),
-    };
+    let apps = projects.opened();
+    if apps.is_empty() {
+        return projects.names().await.is_ok();
+    }
     for app in apps {
         if app.journal().transact(|_| Ok(())).await.is_ok() {
             return true;

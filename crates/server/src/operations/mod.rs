@@ -1,5 +1,6 @@
 //! What keeps a server observable: health, metrics, notices, traces and published checkpoints.
 
+mod checkpoints;
 mod health;
 mod metrics;
 mod notices;
@@ -14,6 +15,7 @@ use axum::Router;
 use axum::http::StatusCode;
 use axum::routing::get;
 
+pub use self::checkpoints::Checkpoints;
 pub use self::metrics::{Metrics, Stopwatch};
 pub use self::notices::Notices;
 use self::traces::Exporter;
@@ -56,6 +58,7 @@ pub fn start(projects: &Projects) {
 pub fn watch(app: &App) {
     app.settings().notices.of(app.name()).for_each(|receiver| turns::serve(app, receiver.clone()));
     EXPORTER.iter().for_each(|exporter| turns::serve(app, exporter.clone()));
+    tokio::spawn(checkpoints::publish_regularly(app.clone()));
 }
 
 async fn warn_of_unknown_projects(projects: &Projects) {

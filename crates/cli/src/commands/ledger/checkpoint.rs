@@ -21,7 +21,7 @@ pub struct Checkpoint {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// Publish to this place now, and at the end of every run
+    /// Publish to this place now, at the end of every run, and regularly from a server
     Add {
         #[command(flatten)]
         place: Place,

@@ -23,7 +23,7 @@ use assent_supervisor::Site;
 
 pub use self::copies::move_if_new;
 use self::published::Published;
-pub use self::published::publish_in_background;
+pub use self::published::{publish_if_grown, publish_in_background};
 
 /// For a receipt, a key, a list of checkpoints or a claim.
 const FILE_LIMIT: u64 = 256 << 20;

@@ -6,9 +6,12 @@ use std::io::{self, Seek, Write};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use assent_ledger::Checkpoint;
+use assent_outbound::http::header::{AUTHORIZATION, CONTENT_TYPE};
+use assent_outbound::http::{Request, Uri};
 use assent_supervisor::{Choice, Site};
 use serde::{Deserialize, Serialize};
 
@@ -19,7 +22,9 @@ const VERSION: u32 = 1;
 const SETTINGS: &str = "publish.json";
 const LAST_SENT: &str = "published";
 const FAILURE: &str = "publish-failure";
-const PATIENCE: &str = "30s";
+const PATIENCE: Duration = Duration::from_secs(30);
+/// About a million checkpoints.
+const ANSWER_LIMIT: u64 = 256 << 20;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
@@ -35,15 +40,15 @@ struct Settings<T> {
     destinations: T,
 }
 
-pub struct Published<'a> {
-    site: &'a Site,
+pub struct Published {
+    site: Site,
     pub destinations: Vec<Destination>,
 }
 
 /// Returns at once: another process publishes, and the next command to get here reports its failure.
 pub fn publish_in_background() {
     let start = || {
-        let Some(site) = Site::here().ok().filter(|site| site.state(SETTINGS).exists()) else {
+        let Some(site) = Site::here().and_then(keeper).ok().filter(|site| site.state(SETTINGS).exists()) else {
             return Ok(());
         };
         if let Ok(failure) = fs::read_to_string(site.state(FAILURE)) {
@@ -56,8 +61,28 @@ pub fn publish_in_background() {
     start().unwrap_or_else(|error| warn(&format!("cannot publish a checkpoint: {error}")));
 }
 
-impl<'a> Published<'a> {
-    pub fn of(site: &'a Site) -> Result<Self> {
+/// The places of a project in a database hold for the whole machine, since its server may have no checkout. Those of a
+/// ledger that has moved there stay with the checkout.
+fn keeper(site: Site) -> Result<Site> {
+    let is_own = site.storage.database.is_none() || site.state(SETTINGS).exists();
+    if is_own { Ok(site) } else { site.without_files(&site.storage.name) }
+}
+
+/// For a server's timer. Places may have been added since it started.
+pub fn publish_if_grown(site: &Site) -> Result<()> {
+    let published = Published::of(site)?;
+    if published.destinations.is_empty() {
+        return Ok(());
+    }
+    let size = site.ledger()?.size()?;
+    let is_current =
+        published.last_sent()?.is_some_and(|last| last.size() == size) && !published.site.state(FAILURE).exists();
+    if is_current { Ok(()) } else { published.publish_everywhere().map(drop) }
+}
+
+impl Published {
+    pub fn of(site: &Site) -> Result<Self> {
+        let site = keeper(site.clone())?;
         let path = site.state(SETTINGS);
         let parse = |text: &str| {
             let settings: Settings<serde_json::Value> = serde_json::from_str(text)?;
@@ -89,6 +114,7 @@ impl<'a> Published<'a> {
 
     /// Sends nothing that contradicts what was sent before. Returns the checkpoint's size.
     pub fn publish(&self, destinations: &[Destination]) -> Result<u64> {
+        fs::create_dir_all(self.site.state(""))?;
         let lock = File::create(self.site.state("publish.lock"))?;
         lock.lock()?;
         let ledger = self.site.ledger()?;
@@ -102,14 +128,14 @@ impl<'a> Published<'a> {
         self.last_sent()?.iter().try_for_each(extends)?;
         let (_, checkpoint) = ledger.durable_checkpoint()?;
         let send = |destination: &Destination| {
-            let earlier = match destination.fetch(self.site) {
+            let earlier = match destination.fetch(&self.site) {
                 // A server may take checkpoints and give none back.
                 Err(_) if !matches!(destination, Destination::File { .. }) => Vec::new(),
                 fetched => fetched?,
             };
             earlier.iter().max_by_key(|one| one.size()).into_iter().try_for_each(extends)?;
             if !earlier.contains(&checkpoint) {
-                destination.send(self.site, &checkpoint.to_string())?;
+                destination.send(&self.site, &checkpoint.to_string())?;
             }
             self.replace(LAST_SENT, &checkpoint.to_string())
         };
@@ -121,7 +147,7 @@ impl<'a> Published<'a> {
 
     /// All that the destinations give back. One that cannot be read is reported, and proves nothing.
     pub fn read_back(&self) -> Vec<Checkpoint> {
-        let fetch = |from: &Destination| match from.fetch(self.site) {
+        let fetch = |from: &Destination| match from.fetch(&self.site) {
             Ok(found) if !found.is_empty() => found,
             other => {
                 let why = other.err().map_or("it gives no checkpoint back".into(), |e| format!("{e:#}"));
@@ -151,11 +177,8 @@ impl Destination {
                 let mut file = File::options().append(true).create(true).open(file)?;
                 Ok(file.write_all(text.as_bytes()).and_then(|()| file.sync_all())?)
             }
-            Self::Command { command, .. } => run(site, &["sh", "-c", command], text).map(drop),
-            Self::Url { url } => {
-                let post = ["-H", "Content-Type: text/plain; charset=utf-8", "--data-binary", "@-"];
-                curl(site, &post, url, text).map(drop)
-            }
+            Self::Command { command, .. } => run(site, command, text).map(drop),
+            Self::Url { url } => request(site, url, Some(text)).map(drop),
         }
     }
 
@@ -165,32 +188,41 @@ impl Destination {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => String::new(),
                 read => read?,
             },
-            Self::Command { fetch: Some(fetch), .. } => run(site, &["sh", "-c", fetch], "")?,
+            Self::Command { fetch: Some(fetch), .. } => run(site, fetch, "")?,
             Self::Command { .. } => String::new(),
-            Self::Url { url } => curl(site, &[], url, "")?,
+            Self::Url { url } => request(site, url, None)?,
         };
         let parse = || Checkpoint::parse_all(&text).map_err(|_| anyhow!("it holds something other than checkpoints"));
         if text.trim().is_empty() { Ok(Vec::new()) } else { parse() }
     }
 }
 
-/// A redirect stores nothing, so only a status of 2xx counts.
-fn curl(site: &Site, options: &[&str], url: &str, input: &str) -> Result<String> {
-    let words = [&["curl", "-sS", "--globoff", "--netrc-optional", "-w", "\n%{http_code}", "--url", url], options];
-    let answer = run(site, &words.concat(), input)?;
-    let (body, status) = answer.rsplit_once('\n').unwrap_or_default();
-    ensure!(status.starts_with('2'), "the server answered {status}");
-    Ok(body.into())
+/// Posts the checkpoint if there is one, and else gets. A redirect stores nothing, so only a status of 2xx counts.
+fn request(site: &Site, url: &str, checkpoint: Option<&str>) -> Result<String> {
+    let url: Uri = url.parse()?;
+    let netrc = fs::read(site.user_home.join(".netrc")).unwrap_or_default();
+    let login = assent_outbound::netrc_login(&String::from_utf8_lossy(&netrc), url.host().unwrap_or_default());
+    let request = login.into_iter().fold(Request::get(url), |request, login| request.header(AUTHORIZATION, login));
+    let client = assent_outbound::client(PATIENCE);
+    let mut answer = match checkpoint {
+        Some(text) => client.run(request.method("POST").header(CONTENT_TYPE, "text/plain; charset=utf-8").body(text)?),
+        None => client.run(request.body(())?),
+    }?;
+    ensure!(answer.status().is_success(), "the server answered {}", answer.status().as_u16());
+    Ok(String::from_utf8_lossy(&answer.body_mut().with_config().limit(ANSWER_LIMIT).read_to_vec()?).into())
 }
 
 /// Away from the project, whose scripts an agent may have written.
-fn run(site: &Site, words: &[&str], input: &str) -> Result<String> {
+fn run(site: &Site, script: &str, input: &str) -> Result<String> {
     let mut stdin = tempfile::tempfile()?;
     stdin.write_all(input.as_bytes()).and_then(|()| stdin.rewind())?;
     let mut command = Command::new("timeout");
-    command.args(["-k", "1", PATIENCE]).args(words).current_dir(&site.user_home).stdin(stdin);
+    command
+        .args(["-k", "1", &PATIENCE.as_secs().to_string(), "sh", "-c", script])
+        .current_dir(&site.user_home)
+        .stdin(stdin);
     let output = command.output().context("cannot start `timeout`")?;
-    ensure!(output.status.code() != Some(124), "it took more than {PATIENCE}");
+    ensure!(output.status.code() != Some(124), "it took more than {PATIENCE:?}");
     let said = String::from_utf8_lossy(&output.stderr);
     ensure!(output.status.success(), "{} ({})", said.lines().last().unwrap_or("it failed"), output.status);
     Ok(String::from_utf8_lossy(&output.stdout).into())

@@ -3,6 +3,7 @@
 mod monitoring;
 mod notices;
 mod receiver;
+mod replicas;
 
 use std::path::{Path, PathBuf};
 

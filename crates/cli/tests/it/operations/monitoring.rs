@@ -101,3 +101,15 @@ fn each_decision_is_exported_once_without_its_arguments() {
     let ids = |key| spans.iter().map(|span| span[key].as_str().unwrap()).collect::<BTreeSet<_>>().len();
     assert_eq!(["traceId", "spanId"].map(ids), [1, 5]);
 }
+
+#[test]
+fn a_running_server_publishes_checkpoints_with_the_login_in_netrc() {
+    let (team, witness) = (Team::new(CONTRACT), Receiver::start(|_, _| OK));
+    team.project.sh("echo 'machine 127.0.0.1 login a password b' > ~/.netrc");
+    let _server = serve(&team, "[checkpoints]\nevery = '1s'");
+    team.project.assent(&["checkpoint", "add", "--url", &witness.url]).exits(0);
+    ask(&team, "more");
+    let latest = team.project.assent(&["checkpoint"]).exits(0).stdout;
+    let sent = eventually("the checkpoint", || witness.seen().into_iter().find(|sent| sent.text() == latest));
+    assert_eq!(sent.headers["authorization"], "Basic YTpi");
+}

@@ -9,11 +9,11 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::receiver::{HANG, OK, Receiver, Sent, read_as};
-use super::{ask, dispatches, serve};
+use super::{ask, dispatches, save, serve};
 use crate::api::{CONTRACT, Team};
-use crate::support::{dummy_token, eventually};
+use crate::support::{Project, dummy_token, eventually};
 
-fn secret(byte: u8) -> String {
+pub fn secret(byte: u8) -> String {
     format!("whsec_{}", BASE64_STANDARD.encode([byte; 32]))
 }
 
@@ -23,11 +23,11 @@ fn team(contract: &str) -> Team {
     team
 }
 
-fn webhook(name: &str, to: &Receiver) -> String {
+pub fn webhook(name: &str, to: &Receiver) -> String {
     format!("[notices.{name}]\nwebhook = '{}/in'\nsecret = {{ env = 'SECRET' }}\n", to.url)
 }
 
-fn field(requests: &[Sent], pointer: &str) -> Vec<Value> {
+pub fn field(requests: &[Sent], pointer: &str) -> Vec<Value> {
     requests.iter().map(|sent| sent.json().pointer(pointer).unwrap().clone()).collect()
 }
 
@@ -139,4 +139,31 @@ fn an_agent_cannot_mention_or_link_in_slack_and_the_address_stays_secret() {
     assert_eq!([text.matches('<').count(), text.matches("mrkdwn").count()], [1, 1]);
     assert!(text.contains(&format!("/p/project/approvals/{id}|Open in Assent>")));
     assert!(!team.project.assent(&["log", "--json"]).says("it answered 500").stdout.contains("hush"));
+}
+
+#[test]
+fn a_test_notice_tries_each_sink_and_mistakes_in_the_settings_are_named() {
+    let mut project = Project::plain(&[]).unprivileged();
+    project.env.extend([("SECRET".into(), secret(1)), ("SHORT".into(), "hush".into())]);
+    let (good, bad) = (Receiver::start(|_, _| OK), Receiver::start(|_, _| "404 Not Found"));
+    let test = |settings: &str, name: &[&str]| {
+        project.assent(&[&["test-notice", "--settings", &save(&project, settings)], name].concat())
+    };
+    let both = webhook("bad", &bad) + &webhook("good", &good);
+    test(&both, &[]).exits(1).says("cannot send to bad: it answered 404").says("good took the notice");
+    test(&both, &["good"]).exits(0);
+    test(&both, &["other"]).exits(1).says("no such table");
+    assert_eq!(read_as(&secret(1), &good.seen()).exits(0).rows()[1]["type"], "test");
+
+    let url = &good.url;
+    for (table, why) in [
+        (format!("slack = '{url}/hush'"), "a secret is not written here"),
+        ("slack = { env = 'SHORT' }".into(), "starts with https://"),
+        (format!("webhook = '{url}'"), "with its `secret`"),
+        (format!("webhook = '{url}'\nsecret = {{ env = 'SHORT' }}"), "24 bytes or more"),
+        (format!("webhok = '{url}'"), "unknown field `webhok`"),
+    ] {
+        assert!(!test(&format!("[notices.x]\n{table}"), &[]).exits(1).says(why).stderr.contains("hush"));
+    }
+    test("", &[]).exits(1).says("has no table");
 }
