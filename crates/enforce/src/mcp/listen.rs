@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 use std::io;
-use std::net::{self, IpAddr};
+use std::net::{self, IpAddr, SocketAddr};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
@@ -39,9 +39,14 @@ struct EventStream {
 }
 
 impl Gateway {
-    /// Serves until [`Gateway::end`].
-    pub async fn listen(&self, listener: net::TcpListener) -> io::Result<()> {
-        if !listener.local_addr()?.ip().is_loopback() {
+    /// Serves until [`Gateway::end`]. `admits` gets the client's and the server's address of each connection.
+    pub async fn listen(
+        &self,
+        listener: net::TcpListener,
+        admits: fn(SocketAddr, SocketAddr) -> bool,
+    ) -> io::Result<()> {
+        let address = listener.local_addr()?;
+        if !address.ip().is_loopback() {
             return Err(io::Error::other("the gateway asks for no password, so it listens on loopback only"));
         }
         listener.set_nonblocking(true)?;
@@ -49,15 +54,18 @@ impl Gateway {
         let (sessions, mut connections) = (Arc::new(Sessions::new(self.0.clone())), JoinSet::new());
         while let Some(accepted) = self.0.ending.run_until_cancelled(listener.accept()).await {
             while connections.try_join_next().is_some() {}
-            let Ok((stream, _)) = accepted else {
+            let Ok((stream, client)) = accepted else {
                 // Out of file descriptors, most likely, until a connection ends.
                 tokio::time::sleep(Duration::from_millis(20)).await;
                 continue;
             };
             stream.set_nodelay(true).ok();
             let sessions = sessions.clone();
-            let service = service_fn(move |request| respond(sessions.clone(), request));
-            connections.spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), service));
+            connections.spawn(async move {
+                let is_admitted = tokio::task::spawn_blocking(move || admits(client, address)).await.unwrap_or(false);
+                let service = service_fn(move |request| respond(is_admitted.then(|| sessions.clone()), request));
+                http1::Builder::new().serve_connection(TokioIo::new(stream), service).await
+            });
         }
         connections.shutdown().await;
         sessions.close().await;
@@ -65,10 +73,11 @@ impl Gateway {
     }
 }
 
-async fn respond(sessions: Arc<Sessions>, request: Request<Incoming>) -> Result<Response<Body>, Infallible> {
+/// A client that is not admitted has no `sessions`.
+async fn respond(sessions: Option<Arc<Sessions>>, request: Request<Incoming>) -> Result<Response<Body>, Infallible> {
     let (out, downs) = Out::channel();
     let mut extra = HeaderMap::new();
-    let has_statuses = match dispatch(&sessions, request, &out, &mut extra).await {
+    let has_statuses = match dispatch(sessions.as_ref(), request, &out, &mut extra).await {
         Ok(has_statuses) => has_statuses,
         Err((id, failure)) => {
             out.fail(&id, failure).await;
@@ -83,12 +92,15 @@ async fn respond(sessions: Arc<Sessions>, request: Request<Incoming>) -> Result<
 
 /// Starts the work, whose results go to `out`. Says whether the revision wants errors as HTTP statuses too.
 async fn dispatch(
-    sessions: &Arc<Sessions>,
+    sessions: Option<&Arc<Sessions>>,
     request: Request<Incoming>,
     out: &Out,
     extra: &mut HeaderMap,
 ) -> Result<bool, (Value, Failure)> {
     let refuse = |status, why| (Value::Null, Failure::new(status, INVALID_REQUEST, why));
+    let sessions = sessions.ok_or_else(|| {
+        refuse(StatusCode::FORBIDDEN, "this gateway serves only the user who started it; start one of your own.")
+    })?;
     let (head, body) = request.into_parts();
     if !is_local(&head.headers) {
         return Err(refuse(StatusCode::FORBIDDEN, "Host and Origin must name this machine, as localhost does."));

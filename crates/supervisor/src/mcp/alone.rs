@@ -16,7 +16,7 @@ use assent_core::{Event, Halt, RunStart, Subject};
 use assent_enforce::mcp::Gateway;
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::{McpChoice, child, own_runtime};
+use super::{McpChoice, child, own_runtime, peer};
 use crate::Supervisor;
 
 /// Calls are refused at once, so only the ending waits for this. To wake at each commit would slow every call.
@@ -72,7 +72,7 @@ fn serve(
         stopped.end();
     });
     if let Some(listener) = listener {
-        return Ok(runtime.block_on(gateway.listen(listener))?);
+        return Ok(runtime.block_on(gateway.listen(listener, peer::is_own))?);
     }
     let input = pollable(io::stdin().as_fd())?.map_or_else(copy_input, Ok)?;
     let (output, copier) = match pollable(io::stdout().as_fd())? {

@@ -5,6 +5,7 @@ mod bound;
 mod built_in;
 mod child;
 mod inside;
+mod peer;
 
 use std::sync::Arc;
 

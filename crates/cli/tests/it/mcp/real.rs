@@ -174,6 +174,24 @@ fn headers_must_name_this_machine_and_agree_with_the_body() {
     });
 }
 
+/// Only root can start a client as someone else, so an ordinary user sees the first half alone.
+#[test]
+fn a_listening_gateway_serves_only_its_own_user() {
+    let project = project("'t.*'", "");
+    let gateway = Listening::gateway(&project, &SERVER);
+    let post = |project: &Project| {
+        let body = modern_call("echo", json!({}));
+        project.sh(&format!(
+            "curl -s -H '{}' -H '{}' -H 'Mcp-Name: echo' --json '{body}' {}",
+            MODERN[0], MODERN[1], gateway.url
+        ))
+    };
+    assert!(post(&project).contains("echo got"));
+    let is_stranger = rustix::process::geteuid().is_root();
+    assert_eq!(post(&Project::plain(&[]).unprivileged()).contains("only the user who started it"), is_stranger);
+    assert_eq!(received(&project).len(), if is_stranger { 1 } else { 2 });
+}
+
 #[test]
 fn clients_with_no_session_share_ids_safely_and_cancel_by_hanging_up() {
     let project = project("'t.*'", ASKS_FOR_SEND);
