@@ -121,8 +121,11 @@ fn held(journal: &Journal, run: RunId, decision: &Decision) -> Result<()> {
 pub fn report_left_out(run: RunId, change: &Change) {
     let paths = |kept: bool| {
         let left = change.left_out().iter().filter(|left| left.why != Why::Generated && left.entry.is_some() == kept);
-        let reason = |why: Why| {
-            if kept { String::new() } else { format!(" ({})", format!("{why:?}").to_lowercase()) }
+        let reason = |why: Why| match why {
+            _ if kept => String::new(),
+            Why::TooLarge => " (too large)".into(),
+            Why::TooDeep => " (nested too deeply)".into(),
+            _ => format!(" ({why:?})").to_lowercase(),
         };
         left.map(|left| format!("{}{}", safe(&left.path.to_string()), reason(left.why))).collect::<Vec<_>>()
     };

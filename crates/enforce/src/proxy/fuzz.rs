@@ -63,7 +63,24 @@ fn no_websocket_frame_carries_the_secret_in() {
     fuzz(1000, &seeds, move |bytes| {
         let mut passed = Vec::new();
         let is_whole = block_on(copy_frames(needles.clone(), bytes, &mut passed)).is_ok();
-        assert!(!String::from_utf8_lossy(&passed).contains(SECRET));
+        assert!(!messages(&passed).iter().any(|message| String::from_utf8_lossy(message).contains(SECRET)));
         is_whole
     });
+}
+
+/// What a client would put together from these frames.
+fn messages(mut frames: &[u8]) -> Vec<Vec<u8>> {
+    let (mut whole, mut unfinished) = (Vec::new(), Vec::new());
+    while let [flags, size, rest @ ..] = frames {
+        let (long, rest) = rest.split_at([0, 2, 8][usize::from(size.saturating_sub(125))]);
+        let long = long.iter().map(|byte| usize::from(*byte)).reduce(|size, byte| size << 8 | byte);
+        let (payload, rest) = rest.split_at(long.unwrap_or((*size).into()));
+        match (flags & 0x08 != 0, flags & 0x80 != 0) {
+            (true, _) => whole.push(payload.into()),
+            (_, true) => whole.push([&std::mem::take(&mut unfinished), payload].concat()),
+            _ => unfinished.extend(payload),
+        }
+        frames = rest;
+    }
+    [whole, vec![unfinished]].concat()
 }

@@ -54,7 +54,7 @@ fn the_remote_gets_the_order_that_was_judged() {
 
 #[test]
 fn a_client_is_shown_the_refs_that_the_remote_has() {
-    fuzz(3000, &[REMOTE, "NONE capabilities^{}\0delete-refs\n|"].map(with_ids), |bytes| {
+    fuzz(3000, &[REMOTE, "NONE capabilities^{}\0delete-refs\n|", "a\0b|NEW c^{}\0d|"].map(with_ids), |bytes| {
         let Some(remote) = advertised(&framed(bytes)) else { return false };
         let shown = advertised(&remote.for_client()).unwrap();
         assert_eq!((shown.known(), shown.format, shown.refs.len()), (remote.known(), remote.format, remote.refs.len()));

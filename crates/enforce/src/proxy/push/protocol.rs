@@ -45,7 +45,7 @@ impl Advertisement {
         let (mut refs, mut borrowed) = (BTreeMap::new(), BTreeSet::new());
         for (id, name) in lines.iter().filter_map(|line| line.split_once(' ')) {
             match name {
-                _ if !is_id(id) || name.ends_with("^{}") => {}
+                _ if !is_id(id) || name.ends_with("^{}") || name.contains('\0') => {}
                 ".have" => drop(borrowed.insert(id.into())),
                 _ => drop(refs.insert(name.into(), id.into())),
             }
