@@ -1,9 +1,9 @@
 //! Which handler gets a request. A project's paths are served under `/p/NAME`, and the default project's also at `/`.
 
 use axum::Router;
-use axum::extract::{DefaultBodyLimit, Request, State};
+use axum::extract::{DefaultBodyLimit, FromRequestParts, Request, State};
 use axum::http::header::AUTHORIZATION;
-use axum::http::{Method, Uri};
+use axum::http::{HeaderMap, Method, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use tower::ServiceExt;
 
@@ -55,13 +55,16 @@ pub fn of_project(app: App) -> Router {
 
 async fn to_project(projects: &Projects, mut request: Request) -> Result<Response> {
     let (name, path) = split(request.uri().path());
-    let Some(project) = name.or(projects.default_name()) else {
-        return match path {
-            "/" => Ok(access::first_page(projects, request.into_parts().0).await),
-            _ => Err(Problem::not_found("this server has no default project; start the path with /p/NAME")),
-        };
+    let (_, router) = match projects.served(name.or(projects.default_name()).unwrap_or_default()).await {
+        Err(missing) if name.is_none() && missing.status == StatusCode::NOT_FOUND => {
+            if is_from_program(path, request.headers()) {
+                return Err(Problem::not_found("this server has no default project; start the path with /p/NAME"));
+            }
+            return Ok(access::first_page(projects, request.into_parts().0).await);
+        }
+        Err(problem) if !is_from_program(path, request.headers()) => return Ok(Refusal::from(problem).into_response()),
+        served => served?,
     };
-    let (_, router) = projects.served(project).await?;
     if name.is_some() {
         let query = request.uri().query().map(|query| format!("?{query}")).unwrap_or_default();
         *request.uri_mut() = Uri::try_from(format!("{path}{query}")).map_err(Problem::invalid)?;
@@ -75,11 +78,14 @@ pub fn split(path: &str) -> (Option<&str>, &str) {
     rest.find('/').map_or((Some(rest), "/"), |end| (Some(&rest[..end]), &rest[end..]))
 }
 
-async fn no_such_path(State(app): State<App>, request: Request) -> Response {
-    use axum::extract::FromRequestParts;
+/// A program gets its errors as JSON, and a person as a page.
+fn is_from_program(path: &str, headers: &HeaderMap) -> bool {
+    path.starts_with("/v1/") || FOR_PROGRAMS.contains(&path) || headers.contains_key(AUTHORIZATION)
+}
 
+async fn no_such_path(State(app): State<App>, request: Request) -> Response {
     let parts = &mut request.into_parts().0;
-    if parts.uri.path().starts_with("/v1/") || parts.headers.contains_key(AUTHORIZATION) {
+    if is_from_program(parts.uri.path(), &parts.headers) {
         let missing = |_| Problem::not_found("there is no such path; /openapi.json lists them");
         return Who::from_request_parts(parts, &app).await.map(missing).into_response();
     }
@@ -88,5 +94,5 @@ async fn no_such_path(State(app): State<App>, request: Request) -> Response {
 
 async fn no_such_method(_: Who, method: Method) -> Problem {
     let detail = format!("this path takes no {method}; the Allow header says what it takes");
-    Problem::new(axum::http::StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", detail)
+    Problem::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", detail)
 }

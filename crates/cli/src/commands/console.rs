@@ -6,6 +6,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use assent_authority::{LINK_LIFETIME, block_on};
+use assent_core::Digest;
 use assent_server::{PublicUrl, sign_in_link};
 use assent_supervisor::Site;
 
@@ -28,7 +29,9 @@ impl Console {
         let site = Site::here()?;
         let no_server = "no server is running for this project here; start `assent serve`, or give --url";
         let url = self.url.map(|url| url.to_string()).or_else(|| Address::find(&site)).context(no_server)?;
-        let journal = site.existing_journal()?.context("this project has no ledger yet; start `assent serve`")?;
+        let journal = site
+            .existing_journal()?
+            .context("this project has no ledger; run this in its folder, or give --project")?;
         let code = block_on(journal.make_link(&people::caller(&site, &journal)?, self.person.as_deref()))?;
         journal.close()?;
         writeln!(io::stdout(), "{}", sign_in_link(&url, &code))?;
@@ -42,6 +45,7 @@ pub struct Address(#[expect(dead_code, reason = "dropping it removes the file")]
 
 impl Address {
     pub fn publish(site: &Site, url: &str) -> Result<Self> {
+        site.create_state_home()?;
         let publish = || {
             std::fs::create_dir_all(folder(site))?;
             let mut file = tempfile::NamedTempFile::new_in(folder(site))?;
@@ -59,6 +63,10 @@ impl Address {
     }
 }
 
+/// A server on a database serves all its projects, from whatever folder.
 fn folder(site: &Site) -> PathBuf {
-    site.state("servers")
+    match &site.storage.database {
+        Some(database) => site.state_home.join("servers").join(format!("{:.16}", Digest::of(database.identity()))),
+        None => site.state("servers"),
+    }
 }

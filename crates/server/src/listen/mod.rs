@@ -66,7 +66,8 @@ impl Server {
         let mut terminate = signal(SignalKind::terminate())?;
         let mut hangup = signal(SignalKind::hangup())?;
         if let Some(name) = projects.default_name() {
-            projects.get(name).await.map_err(|problem| io::Error::other(problem.detail))?;
+            // So that it is watched from the start. A database need not have it yet.
+            projects.get(name).await.ok();
         }
         operations::start(projects);
         self.listener.set_nonblocking(true)?;

@@ -2,6 +2,7 @@
 
 mod limits;
 mod oidc;
+mod projects;
 mod sessions;
 mod tls;
 
