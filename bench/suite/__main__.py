@@ -4,10 +4,13 @@ import sys
 import traceback
 from collections.abc import Callable, Iterator
 
-from . import brake, decision, durable, gates, hooks, mcp, proxy, startup, volume
+from . import brake, decision, durable, gates, hooks, jobs, mcp, proxy, startup, volume
 from .harness import Row
 
 GROUPS: dict[str, Callable[[], Iterator[Row]]] = {
+    "agent": jobs.agent_rows,
+    "cargo": jobs.cargo_rows,
+    "npm": jobs.npm_rows,
     "startup": startup.rows,
     "decision": decision.rows,
     "hooks": hooks.rows,

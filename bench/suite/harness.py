@@ -99,6 +99,17 @@ class Project:
         (self.root / "assent.toml").write_text(contract)
         self.run([ASSENT, "trust"])
 
+    def with_hosts(self) -> Command:
+        """What to put before a command so that it knows `bench.test`, from a file mounted over /etc/hosts."""
+        hosts = self.scratch / "hosts"
+        hosts.write_text("127.0.0.1 localhost bench.test\n")
+        hosts.chmod(0o644)
+        mount: Command = ["--mount", "sh", "-ec", 'mount --bind "$0" /etc/hosts; exec "$@"', hosts]
+        if os.getuid() == 0:
+            return ["unshare", *mount]
+        back = ["unshare", f"--map-user={os.getuid()}", f"--map-group={os.getgid()}"]
+        return ["unshare", "--map-root-user", *mount, *back]
+
     def records(self) -> list[dict[str, Any]]:
         return [json.loads(line) for line in self.run([ASSENT, "log", "--json"]).splitlines()]
 
@@ -107,12 +118,14 @@ class Project:
         decisions = (record for record in self.records() if record["event"] == "decision")
         return sum(one["verdict"] == "act" and one["action"]["kind"] == kind for one in decisions)
 
-    def milliseconds(self, commands: Sequence[Command], runs: int = 20, rounds: int = 3) -> list[float]:
+    def milliseconds(
+        self, commands: Sequence[Command], runs: int = 20, rounds: int = 3, under: Command = ()
+    ) -> list[float]:
         """The median of each command. Rounds take turns, so that a busy moment falls on all of them."""
         results, times = self.scratch / "times.json", [list[float]() for _ in commands]
         lines = [shlex.join(map(str, command)) for command in commands]
         for _ in range(rounds):
-            self.run(["hyperfine", "-N", "--warmup", "2", "--runs", str(runs), "--export-json", results, *lines])
+            self.run([*under, "hyperfine", "-N", "--warmup=2", f"--runs={runs}", "--export-json", results, *lines])
             for kept, result in zip(times, json.loads(results.read_text())["results"], strict=True):
                 kept += result["times"]
         return [statistics.median(kept) * 1000 for kept in times]

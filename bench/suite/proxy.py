@@ -67,8 +67,9 @@ def set_up(work: Project) -> dict[str, Command]:
     # srt starts its command without waiting for the relay to its proxy.
     (work.root / "later").write_text('sleep 1; exec "$@"\n')
     programs = PEERS / "node_modules/.bin"
-    return {
+    ways: dict[str, Command] = {
         "direct": [],
         "assent": [ASSENT, "run", "--"],
         "srt": [programs / "node", programs / "srt", "--settings", scratch / "srt.json", "sh", "later"],
     }
+    return {name: [*work.with_hosts(), *way] for name, way in ways.items()}

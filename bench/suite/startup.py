@@ -14,9 +14,12 @@ def rows() -> Iterator[Row]:
     with project() as small:
         small.fill(1000)
         small.commit()
-        ours, theirs, floor = small.milliseconds([RUN, [codex, "sandbox", "--", "true"], bubblewrap])
+        both: list[Command] = [RUN, [codex, "sandbox", "--", "true"]]
+        ours, theirs, floor = small.milliseconds([*both, bubblewrap])
+        contained = small.milliseconds(both, under=small.with_hosts())
     yield Row("`run -- true`, 1,000 files", ours, "Codex `sandbox`", theirs, "ms", at_most=0.5)
     yield Row("The same, beside the floor", ours, "bubblewrap", floor, "ms")
+    yield Row("The same, with /etc/hosts mounted as in a container", contained[0], "Codex", contained[1], "ms")
     with project() as large:
         large.fill(50_000, lines=5)
         large.commit()

@@ -15,9 +15,9 @@ def rows() -> Iterator[Row]:
     with project() as work:
         with work.serving(mcp.MCP_PROXY, mcp.PORT) as peer:
             theirs = megabytes(peer.pid)
-        proxy.set_up(work)
+        guarded = proxy.set_up(work)["assent"]
         bundle = work.scratch / "bundle"
-        with work.serving(proxy.nginx(work), proxy.PORT), work.talking([ASSENT, "run", "--", "sh"]) as run:
+        with work.serving(proxy.nginx(work), proxy.PORT), work.talking([*guarded, "sh"]) as run:
             sent = send(run, EARLY)
             early, verifier_early = megabytes(run.pid), verifier_megabytes(work)
             work.run([ASSENT, "export", bundle])
