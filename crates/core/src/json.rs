@@ -1,30 +1,21 @@
 //! JSON with one reading and one spelling, and of a size that can be held and recorded.
 
+mod canonical;
+
 use std::cell::Cell;
 use std::fmt;
 
 use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 
+pub use self::canonical::canonical;
 use crate::text::shorten;
 
 /// Leaves room for the record that wraps a value.
 const MAX_DEPTH: usize = 100;
-/// `serde_json` reads no deeper, and one record that cannot be read back closes a ledger for good.
-const READABLE_DEPTH: usize = 127;
 /// In memory, two bytes of text can become 32, and an object takes about 600.
 const MAX_VALUES: u32 = 2_000_000;
 const MAX_OBJECTS: u32 = 250_000;
-
-/// Sorted keys, no white space, and 64-bit integers kept exact.
-pub fn canonical(value: &impl serde::Serialize) -> serde_json::Result<Vec<u8>> {
-    let mut value = serde_json::to_value(value)?;
-    if depth(&value) > READABLE_DEPTH {
-        return Err(de::Error::custom("it is nested too deeply to be read back"));
-    }
-    value.sort_all_objects();
-    serde_json::to_vec(&value)
-}
 
 /// Refuses what two readers could understand differently: a repeated key, or an integer beyond 64 bits.
 pub fn parse(bytes: &[u8]) -> serde_json::Result<Value> {
@@ -49,14 +40,6 @@ fn read_whole(bytes: &[u8], is_strict: bool) -> serde_json::Result<Value> {
 
 fn read<'de, D: Deserializer<'de>>(from: D, is_strict: bool) -> Result<Value, D::Error> {
     Builder { is_strict, depth: 0, values: &Cell::new(0), objects: &Cell::new(0) }.deserialize(from)
-}
-
-fn depth(value: &Value) -> usize {
-    match value {
-        Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
-        Value::Object(entries) => 1 + entries.values().map(depth).max().unwrap_or(0),
-        _ => 0,
-    }
 }
 
 #[derive(Clone, Copy)]
