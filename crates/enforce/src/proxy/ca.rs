@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use jiff::{SignedDuration, Timestamp, tz::TimeZone};
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa,
-    KeyPair, KeyUsagePurpose,
+    KeyPair, KeyUsagePurpose, PKCS_ECDSA_P256_SHA256,
 };
 use rustls::ServerConfig;
 use rustls::pki_types::PrivatePkcs8KeyDer;
@@ -25,7 +25,7 @@ impl Ca {
         let mut params = params("Assent run authority", Vec::new())?;
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
-        let issuer = CertifiedIssuer::self_signed(params, KeyPair::generate()?)?;
+        let issuer = CertifiedIssuer::self_signed(params, new_key()?)?;
         Ok(Self { issuer, leaves: Mutex::default() })
     }
 
@@ -54,7 +54,7 @@ impl Ca {
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         params.use_authority_key_identifier_extension = true;
         // The serial number derives from the key, so each leaf needs its own.
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         let leaf = params.signed_by(&key, &self.issuer)?;
         let mut config = ServerConfig::builder_with_provider(super::cryptography())
             .with_safe_default_protocol_versions()?
@@ -63,6 +63,11 @@ impl Ca {
         config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into(), b"http/1.0".into()];
         Ok(config)
     }
+}
+
+/// The default curve, P-384, would add milliseconds to each start and about one to each handshake.
+fn new_key() -> Result<KeyPair, rcgen::Error> {
+    KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)
 }
 
 /// Valid from yesterday for a year: some verifiers refuse more than 398 days.
