@@ -12,6 +12,8 @@ use crate::{Error, Pen, Result};
 pub(crate) const RIDE: Duration = Duration::from_millis(5);
 /// When the writer is this far behind, reads wait for their records like everything else.
 const BACKLOG: Duration = Duration::from_millis(100);
+/// The same for this many waiting jobs, which bounds their memory.
+const BACKLOG_JOBS: usize = 512;
 
 /// Runs under the write lock, and returns what to do once the commit's fate is known.
 pub(crate) type Transaction = Box<dyn FnOnce(Result<&mut Pen>) -> Reply + Send>;
@@ -71,7 +73,9 @@ impl Queue {
     /// Whether an event pushed now can be expected to be durable within moments.
     pub fn keeps_up(&self) -> bool {
         let waiting = self.waiting.lock();
-        !waiting.is_failing && waiting.since.is_none_or(|since| since.elapsed() < BACKLOG)
+        !waiting.is_failing
+            && waiting.jobs.len() < BACKLOG_JOBS
+            && waiting.since.is_none_or(|since| since.elapsed() < BACKLOG)
     }
 
     pub fn set_failing(&self, is_failing: bool) {
