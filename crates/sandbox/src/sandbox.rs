@@ -12,8 +12,8 @@ use std::{io, mem, thread};
 use crate::console::Console;
 use crate::error::{Context, Result};
 use crate::inside::LAUNCHER_NAME;
-use crate::wire::{Channel, Reason, Request};
-use crate::{Enforced, Error, Exit, Network, Plan};
+use crate::wire::{Channel, Order, Reason, Request};
+use crate::{Enforced, Error, Exit, Mount, Network, Plan};
 
 const REACH: &str = "reach the sandbox, which has ended";
 
@@ -31,6 +31,12 @@ impl Sandbox {
         Tree::launch().step("start the sandbox's launcher").map(Self)
     }
 
+    /// Hands over one mount ahead of the plan, to get a large file out of the way. It counts as the plan's last.
+    pub fn preload(&mut self, mount: Mount) {
+        // If the launcher has failed, `build` says why.
+        let _ = self.0.handle.0.channel.send(&Order::Mount(mount), &[]);
+    }
+
     /// The second half.
     pub fn build(self, mut plan: Plan) -> Result<Prepared> {
         let Self(tree) = self;
@@ -39,7 +45,7 @@ impl Sandbox {
         let channel = &tree.handle.0.channel;
         let pipes: Vec<_> = pipes.iter().map(AsFd::as_fd).collect();
         // A launcher that fails stops reading, but its answer says more than our broken pipe.
-        let _ = channel.send(&plan, &[]).and_then(|()| channel.send(&streams, &pipes));
+        let _ = channel.send(&Order::Build(plan.into()), &[]).and_then(|()| channel.send(&streams, &pipes));
         let (answer, mut master) = channel.receive::<Result<Enforced>>().step(REACH)?;
         let enforced = answer?;
         console.master = master.pop();

@@ -16,7 +16,14 @@ use rustix::net::{
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::Exit;
+use crate::{Exit, Mount, Plan};
+
+/// What the launcher is sent: any number of mounts, and then the plan that they join.
+#[derive(Serialize, Deserialize)]
+pub enum Order {
+    Mount(Mount),
+    Build(Box<Plan>),
+}
 
 /// Follows the plan, with a descriptor for each [`Stream::Pipe`]. Init answers with
 /// `Result<Enforced>`, and the terminal's master side if there is one.

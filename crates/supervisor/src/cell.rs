@@ -67,7 +67,6 @@ impl Supervisor {
         proxy.gate_pushes(self.push_config(&cell.subject));
         let mut plan = self.plan(cell.slot, cell.command, &cell.fitting, cell.may_write)?;
         let variables = trust
-            .env
             .into_iter()
             .chain(network::variables())
             .chain(crate::pushes::variables(own_program()))
@@ -77,7 +76,6 @@ impl Supervisor {
         let mut env: BTreeMap<OsString, OsString> = plan.env.into_iter().collect();
         env.extend(variables.map(|(name, value)| (name.into(), value.into())));
         plan.env = env.into_iter().collect();
-        plan.mounts.extend(trust.files.into_iter().map(|(at, content)| Mount::File { at, content }));
         plan.mounts.push(network::resolver());
         (plan.cwd, plan.stdio) = (cell.cwd, cell.stdio);
         if is_agent {

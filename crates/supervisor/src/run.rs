@@ -14,7 +14,7 @@ use assent_workspace::{Change, Purpose, Slot};
 
 use crate::cell::Cell;
 use crate::examiner::Material;
-use crate::groundwork::Groundwork;
+use crate::groundwork::HeadStart;
 use crate::hooks::Hooks;
 use crate::network::Wiring;
 use crate::profile::{Fitting, Profile, Role};
@@ -65,11 +65,15 @@ pub struct Ended {
 
 impl Supervisor {
     /// On an error, the command has not run.
-    pub fn run(&self, order: Order) -> Result<Started> {
-        std::thread::scope(|scope| self.start(order, Groundwork::begin(scope, self)?))
+    pub fn run(&self, order: Order, head_start: HeadStart) -> Result<Started> {
+        std::thread::scope(|scope| {
+            // They are kept from their first use, so they can be found while the copy is made.
+            std::thread::Builder::new().spawn_scoped(scope, || _ = self.toolchains())?;
+            self.start(order, head_start)
+        })
     }
 
-    fn start(&self, order: Order, groundwork: impl FnOnce() -> Result<Groundwork>) -> Result<Started> {
+    fn start(&self, order: Order, head_start: HeadStart) -> Result<Started> {
         let assignment = self.assignment(&order)?;
         let Order { mut command, resume, from_queue, no_land, .. } = order;
         let resume = resume.or(assignment.as_ref().and_then(|given| given.carries));
@@ -142,7 +146,7 @@ impl Supervisor {
         let witness = self.examiner(Material::None);
         let cell =
             Cell { slot: &slot, subject: subject.clone(), witness, command, cwd, stdio, fitting, may_write: true };
-        let (running, wiring) = self.launch(permit, groundwork, cell, &opening)?;
+        let (running, wiring) = self.launch(permit, head_start, cell, &opening)?;
         let turns = Turns::new(self.clone(), subject.clone(), id, !no_land, slot, running.handle());
         let hooks = Hooks::new(turns.clone(), own_servers, fired);
         let desk = Arc::new(Desk { supervisor: self.clone(), subject, turns, hooks });
@@ -162,12 +166,12 @@ impl Supervisor {
     fn launch(
         &self,
         permit: Permit,
-        groundwork: impl FnOnce() -> Result<Groundwork>,
+        head_start: HeadStart,
         cell: Cell,
         opening: &Opening,
     ) -> Result<(Running, Wiring)> {
         let watch = self.watch(&cell.subject)?;
-        let built = groundwork().and_then(|groundwork| self.build_on(groundwork, cell));
+        let built = head_start.finish().and_then(|groundwork| self.build_on(groundwork, cell));
         let launched = built.and_then(|(prepared, mut wiring)| {
             let enforced = prepared.enforced().clone();
             self.observer.opened(opening);

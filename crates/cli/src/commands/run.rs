@@ -51,6 +51,7 @@ impl Run {
     }
 
     fn start(&self) -> Result<(Supervisor, Started)> {
+        let head_start = Supervisor::head_start()?;
         let site = Site::here()?;
         site.check_project()?;
         let journal = site.journal()?;
@@ -58,14 +59,14 @@ impl Run {
         contract::ask_for_trust(&site, &journal, &source)?;
         let patience = if ui::has_terminal() { PATIENCE_AT_A_TERMINAL } else { PATIENCE_UNATTENDED };
         let supervisor = Supervisor::open(site, journal, source, Arc::new(Screen::default()), patience)?;
-        let started = supervisor.run(Order {
+        let order = Order {
             command: self.command.clone(),
             resume: self.resume,
             instruction: self.instruction,
             from_queue: false,
             no_land: self.no_land,
-        });
-        match started {
+        };
+        match supervisor.run(order, head_start) {
             Ok(started) => Ok((supervisor, started)),
             Err(error) => supervisor.close_after(Err(error)),
         }

@@ -100,13 +100,14 @@ impl Work {
                 let screen = Arc::new(Screen::default());
                 // With a journal of its own, whose closing signs the ledger.
                 let supervisor = Supervisor::open(site.clone(), site.journal()?, source, screen, patience)?;
-                let started = supervisor.run(Order {
+                let order = Order {
                     command: self.command.clone(),
                     instruction: Some(instruction),
                     from_queue: true,
                     no_land: self.no_land,
                     ..Order::default()
-                })?;
+                };
+                let started = supervisor.run(order, Supervisor::head_start()?)?;
                 run::see_through(supervisor, started, self.no_land, false)
             }
             Job::Conclude(run) => {

@@ -19,7 +19,7 @@ use self::identity::User;
 use self::root::Layout;
 use crate::error::{Context, Result};
 use crate::sys::{self, Action};
-use crate::wire::Channel;
+use crate::wire::{Channel, Order};
 use crate::{Enforced, Plan, advice};
 
 pub const LAUNCHER_NAME: &str = "assent-sandbox-init";
@@ -66,8 +66,8 @@ fn take_channels() -> io::Result<(Channel, Channel)> {
 /// a channel to it, and the memory limit.
 fn launch(control: &Channel, events: &Channel) -> Result<(Pid, Channel, u64)> {
     sys::set_action(Signal::CHILD, Action::Default);
-    let (plan, _) = control.receive::<Plan>().step("read the plan")?;
-    let mut layout = Layout::new(&plan)?;
+    let mut plan = receive_plan(control).step("read the plan")?;
+    let mut layout = Layout::new(&mut plan)?;
     let user = User::choose(&mut layout)?;
     let (to_init, to_launcher) = Channel::pair().step("make a socket pair")?;
     let Some(init) = sys::fork(NAMESPACES).needs("new namespaces", advice::namespaces)? else {
@@ -80,4 +80,17 @@ fn launch(control: &Channel, events: &Channel) -> Result<(Pid, Channel, u64)> {
     user.map_into(init).needs("a user ID in a new namespace", advice::namespaces)?;
     to_init.send(&(), &[]).step("start the sandbox's first process")?;
     Ok((init, to_init, plan.limits.memory))
+}
+
+fn receive_plan(control: &Channel) -> io::Result<Plan> {
+    let mut early = Vec::new();
+    loop {
+        match control.receive()?.0 {
+            Order::Mount(mount) => early.push(mount),
+            Order::Build(mut plan) => {
+                plan.mounts.extend(early);
+                return Ok(*plan);
+            }
+        }
+    }
 }

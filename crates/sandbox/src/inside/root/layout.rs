@@ -78,7 +78,8 @@ pub struct Source {
 }
 
 impl Layout {
-    pub fn new(plan: &Plan) -> Result<Self> {
+    /// Takes the contents of the plan's files.
+    pub fn new(plan: &mut Plan) -> Result<Self> {
         let links = LINKS.iter().map(|&(at, to)| (at.into(), to.into())).collect();
         let limit = getrlimit(Resource::Nofile);
         setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit })
@@ -100,7 +101,7 @@ impl Layout {
         if is_mount_point(&plan.home) && !plan.mounts.iter().any(covers_home) {
             layout.entries.push((plan.home.clone(), Kind::Temporary));
         }
-        for mount in &plan.mounts {
+        for mount in &mut plan.mounts {
             layout.entries.push((mount.at().into(), Kind::new(mount)?));
         }
         Ok(layout)
@@ -140,7 +141,7 @@ impl Layout {
 }
 
 impl Kind {
-    fn new(mount: &Mount) -> Result<Self> {
+    fn new(mount: &mut Mount) -> Result<Self> {
         if !is_mount_point(mount.at()) {
             let cause = io::Error::other("it must be an absolute path below /, without `..` and outside /proc");
             return Err(cause).step(format_args!("mount anything at {}", mount.at().display()));
@@ -150,8 +151,8 @@ impl Kind {
         Ok(match mount {
             Mount::ReadOnly { from, .. } => Self::Bind(source(from, Role::ReadOnly)?),
             Mount::ReadWrite { from, .. } => Self::Bind(source(from, Role::ReadWrite)?),
-            Mount::File { content, .. } => Self::File(content.clone()),
-            Mount::Editable { content, .. } => Self::Editable(content.clone()),
+            Mount::File { content, .. } => Self::File(std::mem::take(content)),
+            Mount::Editable { content, .. } => Self::Editable(std::mem::take(content)),
             Mount::Hide { .. } => Self::Hide,
             Mount::Layered { lower, upper, work, .. } => {
                 let made = |path: &Path| {
