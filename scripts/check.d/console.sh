@@ -4,4 +4,4 @@ set -eu
 export ASSENT_BINARY="${ASSENT_BINARY:-$(realpath "${CARGO_TARGET_DIR:-target}/debug/assent")}"
 PATH=$PWD/.tools/agents/node_modules/.bin:$PWD/.tools/console/node_modules/.bin:$PATH
 eslint --config tests/console/eslint.config.mjs tests/console crates/server/src/console/assets
-node --test --test-reporter spec tests/console/*.test.mjs
+pg_virtualenv -t node --test --test-reporter spec tests/console/*.test.mjs

@@ -26,7 +26,7 @@ after(() => browser.close());
 /** A test that also fails if any page had a script error or broke the CSP. `expected` matches complaints that are not faults. */
 function scenario(name, body, { files, expected = /^$/ } = {}) {
   test(name, async (context) => {
-    const project = new Project(CONTRACT, files);
+    const project = new Project(CONTRACT, { files });
     context.after(() => project.close());
     await body(await project.serve());
     assert.deepEqual(project.complaints.filter((text) => !expected.test(text)), []);
@@ -175,9 +175,10 @@ scenario("an agent's text stays text, and secrets are masked", async (project) =
 }, { files: { "keys.txt": `token = ${oldKey}\n` } });
 
 scenario("a huge diff says what it leaves out, and a finding leads to its line", async (project) => {
-  const id = project.hold("Generate", `seq 50000 > a.txt; seq -s, 2000 >> a.txt; echo token = ${newKey} >> a.txt`);
+  const id = project.hold("Generate", `seq 50000 > a.txt; seq -s, 2000 >> a.txt; echo token = ${newKey} >> a.txt; printf "\\0" > b.bin`);
   const page = await project.signIn(browser, "reviewer-1");
   await sees(page, /This page shows only lines 1 to 1,000 of 50,00\d/);
+  await sees(page, "The content of 1 binary file is not shown");
   await sees(page, "Part of the change is not on this page");
   assert.equal(await page.locator(".line").count(), 1000);
   await page.getByRole("link", { name: "a.txt:50002" }).click();
@@ -216,6 +217,40 @@ with sqlite3.connect(file) as db:
   await page.getByRole("link", { name: "Inbox" }).click();
   await page.locator("#damage", { hasText: "The ledger is damaged" }).waitFor();
 }, { expected: /status of (400|503)/ });
+
+test("on PostgreSQL, a reviewer switches to a project whose files the server does not have", async (context) => {
+  const { PGUSER, PGPASSWORD, PGPORT } = process.env;
+  assert.ok(PGPORT, "run this under pg_virtualenv, as scripts/check.d/console.sh does");
+  const ASSENT_DATABASE = `postgres://${PGUSER}:${PGPASSWORD}@127.0.0.1:${PGPORT}/postgres`;
+  const own = new Project(CONTRACT, { env: { ASSENT_DATABASE } });
+  context.after(() => own.close());
+  const other = new Project(CONTRACT, { name: "blog", env: { ASSENT_DATABASE, ASSENT_HOME: own.env.ASSENT_HOME } });
+  context.after(() => other.close());
+  const page = await (await own.serve()).signIn(browser, "reviewer-1");
+  await page.goto(other.assent(["console", "--url", own.url, "--for", "reviewer-2"]));
+  await button(page, "Sign in").click();
+  await sees(page, "Nothing waits for a person");
+  const id = other.hold("Write a post", "echo 'first post' > post.txt");
+  await page.locator(`#row-${id}`).waitFor();
+
+  for (const name of ["shop", "blog"]) {
+    await page.locator(".project summary").click();
+    await page.getByRole("link", { name }).click();
+    await page.getByLabel(`Project: ${name}`).waitFor();
+  }
+  await page.locator("ins", { hasText: "first post" }).waitFor();
+  await button(page, "Approve").click();
+  await sees(page, "Approved, but nothing landed");
+  other.assent(["land"]);
+  await page.locator("#request-meta", { hasText: "landed" }).waitFor();
+  assert.equal(other.read("post.txt"), "first post\n");
+  await page.getByRole("link", { name: "Ledger" }).click();
+  await sees(page, "verified intact");
+  await button(page, "Pause all").click();
+  await sees(page, "reviewer-2 paused the project");
+  assert.equal(new URL(page.url()).pathname, "/p/blog/ledger");
+  assert.deepEqual(own.complaints, []);
+});
 
 test("every page is accessible and fits, in light on a desktop and in dark on a phone", async (context) => {
   const { project, landing, refund } = await shop();

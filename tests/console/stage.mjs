@@ -42,7 +42,6 @@ export async function barriers(page) {
 
 export class Project {
   scratch = fs.realpathSync(fs.mkdtempSync(path.join(os.tmpdir(), "assent-")));
-  root = path.join(this.scratch, "shop");
   env = { PATH: "/usr/local/bin:/usr/bin:/bin", HOME: this.scratch, ASSENT_HOME: path.join(this.scratch, "state") };
   tokens = {};
   /** Script errors, CSP violations, dialogs and failed loads, from all its pages. */
@@ -50,16 +49,18 @@ export class Project {
   #children = [];
   #contexts = [];
 
-  constructor(contract, files = {}) {
-    Object.entries({ ...files, "assent.toml": contract }).forEach(([name, text]) => this.write(name, text));
+  constructor(contract, { files = {}, name = "shop", env = {} } = {}) {
+    this.root = path.join(this.scratch, name);
+    Object.assign(this.env, env);
+    Object.entries({ ...files, "assent.toml": contract }).forEach(([file, text]) => this.write(file, text));
     fs.writeFileSync(path.join(this.scratch, ".gitconfig"), "[user]\nname = a\nemail = a@example.com\n");
     this.#run("sh", ["-ec", "git init -q; git add -A; git commit -qm base"]);
     this.assent(["trust"]);
     this.tokens.a = this.assent(["person", "add", "a"]);
-    for (const name of ["reviewer-1", "reviewer-2"]) {
-      this.tokens[name] = this.assent(["person", "add", name, "--role", "reviewer"]);
+    for (const person of ["reviewer-1", "reviewer-2"]) {
+      this.tokens[person] = this.assent(["person", "add", person, "--role", "reviewer"]);
     }
-    for (const name of ["coder", "support"]) this.tokens[name] = this.assent(["agent", "add", name]);
+    for (const agent of ["coder", "support"]) this.tokens[agent] = this.assent(["agent", "add", agent]);
   }
 
   write(name, text) {
@@ -91,8 +92,8 @@ export class Project {
     return child;
   }
 
-  async serve(args = []) {
-    this.server = this.start(["serve", "--listen", this.url?.slice("http://".length) ?? "127.0.0.1:0", ...args]);
+  async serve() {
+    this.server = this.start(["serve", "--listen", this.url?.slice("http://".length) ?? "127.0.0.1:0"]);
     this.link = await eventually("the link", () => {
       assert.equal(this.server.exitCode, null, this.server.output);
       return this.server.output.match(/link: (http\S+)\n/)?.[1];

@@ -91,7 +91,7 @@ pub fn controls(view: &View, scope: &Scope) -> Markup {
         div.sheet id=(sheet) popover role="dialog" aria-labelledby={ (sheet) "-title" } {
             form method="post" action=(view.link("/brake")) {
                 h2 id={ (sheet) "-title" } { "Stop " (scope.to_string()) "?" }
-                p { "Its agents end at once and cannot be resumed from here. What they changed is kept, unlanded." }
+                p { "Its agents end at once. What they changed is kept, unlanded." }
                 (fields(view, scope))
                 label.field { "Reason (optional)" input name="reason" maxlength="200" autocomplete="off" autofocus; }
                 div.actions {

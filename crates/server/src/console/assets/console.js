@@ -144,7 +144,7 @@ function press(key) {
   if (key === "j" || key === "k") step(key === "j" ? 1 : -1);
   else if (key === "?") byId("help").togglePopover();
   else if (target?.localName === "a") target.click();
-  else if (target) target.focus();
+  else if (target) target.focus({ preventScroll: target.closest(".top, .answer") !== null });
   else if (key === "/") location.assign(byId("help").dataset.search);
   else return false;
   return true;

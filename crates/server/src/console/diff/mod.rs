@@ -45,17 +45,19 @@ impl Shown<'_> {
         let (rows, all) = (self.rows(), &self.diff.rows);
         let long = all[rows.clone()].iter().filter(|row| cut(row.text).1 > 0).count();
         let (first, last, total) = (rows.start as u64 + 1, rows.end as u64, all.len() as u64);
+        let binary = self.diff.parts.iter().filter(|part| part.is_binary).count() as u64;
         let parts = [
             (rows.len() < all.len()).then(|| {
                 format!("This page shows only lines {} to {} of {}.", number(first), number(last), number(total))
             }),
             (long > 0).then(|| format!("The end of {} is cut off.", count(long as u64, "long line"))),
+            (binary > 0).then(|| format!("The content of {} is not shown.", count(binary, "binary file"))),
         ];
         Some(parts.into_iter().flatten().collect::<Vec<_>>().join(" ")).filter(|text| !text.is_empty())
     }
 
-    /// Each finding is a row and a message.
-    pub fn render(&self, findings: &[(usize, &str)]) -> Markup {
+    /// `refs` goes above the files. Each finding is a row and a message.
+    pub fn render(&self, refs: Markup, findings: &[(usize, &str)]) -> Markup {
         let (rows, parts) = (self.rows(), &self.diff.parts);
         let files = parts.iter().filter(|part| part.is_file);
         let (added, removed) = parts.iter().fold((0, 0), |sum, part| (sum.0 + part.added, sum.1 + part.removed));
@@ -82,11 +84,12 @@ impl Shown<'_> {
                     @if parts.len() > LISTED_FILES { li { "and " (number((parts.len() - LISTED_FILES) as u64)) " more" } }
                 }
             }
+            (refs)
             @if let Some(paging) = &paging { (paging) }
             @for part in parts.iter().filter(|part| part.rows.start < rows.end && rows.start < part.rows.end) {
                 (self.part(part, findings))
             }
-            @if let Some(paging) = &paging { (paging) }
+            @if let Some(paging) = paging.filter(|_| rows.len() < self.diff.rows.len()) { (paging) }
         }
     }
 

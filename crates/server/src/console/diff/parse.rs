@@ -25,6 +25,7 @@ pub struct Row<'a> {
 pub struct Part {
     pub title: String,
     pub is_file: bool,
+    pub is_binary: bool,
     pub added: u64,
     pub removed: u64,
     pub rows: Range<usize>,
@@ -87,6 +88,7 @@ impl<'a> Diff<'a> {
             }
             (Within::Header, _) if line == "GIT binary patch" => {
                 self.push(Kind::Note, None, None, "Binary content, which is not shown");
+                self.parts.last_mut().into_iter().for_each(|part| part.is_binary = true);
                 Within::Binary
             }
             (Within::Header, _) if ["index ", "--- ", "+++ "].iter().any(|start| line.starts_with(start)) => {
@@ -193,6 +195,7 @@ Author: a
         let diff = Diff::parse(TEXT);
         let parts: Vec<_> = diff.parts.iter().map(|part| (part.title.as_str(), part.added, part.removed)).collect();
         assert_eq!(parts, [("a b.txt", 1, 1), ("café\n", 0, 0), ("much longer", 0, 0), ("commit 12", 0, 0)]);
+        assert!(diff.parts[1].is_binary && !diff.parts[2].is_binary);
         assert_eq!(diff.rows[3], Row { kind: Kind::Added, old: None, new: Some(10), text: "++ b/new" });
         assert_eq!(diff.rows.last().unwrap().text, "    diff --git a/x b/x");
     }

@@ -53,7 +53,8 @@ impl<'a> Standing<'a> {
                     OutcomeStatus::Failed => (Tone::Bad, "failed"),
                     OutcomeStatus::Indeterminate => (Tone::Doubtful, "outcome unknown"),
                 };
-                let detail = outcome.detail.as_ref().map(|detail| assent_core::text::shorten(detail, 200));
+                let detail = outcome.detail.as_deref().filter(|detail| *detail != word);
+                let detail = detail.map(|detail| assent_core::text::shorten(detail, 200));
                 standing(tone, word, then(&detail.map_or(format!("{word}."), |detail| format!("{word}: {detail}"))))
             }
             _ if trace.verdict == Some(assent_core::Verdict::Act) => {

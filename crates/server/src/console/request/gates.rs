@@ -13,7 +13,7 @@ use crate::problem::Result;
 
 const LISTED_FINDINGS: usize = 6;
 const LOCATED_FINDINGS: usize = 200;
-const OUTPUT_LINES: usize = 25;
+const OUTPUT_LINES: usize = 10;
 
 pub struct Gates<'a> {
     question: &'a Question,
@@ -97,7 +97,7 @@ impl<'a> Gates<'a> {
                     }
                     @if let Some(text) = evidence.map(|evidence| evidence.output.trim()).filter(|text| !text.is_empty()) {
                         @let start = text.rmatch_indices('\n').nth(OUTPUT_LINES - 1).map_or(0, |(at, _)| at + 1);
-                        details { summary { @if start > 0 { "The end of its output" } @else { "Its output" } } (output(&text[start..])) }
+                        details open[findings.is_empty()] { summary { @if start > 0 { "The end of its output" } @else { "Its output" } } (output(&text[start..])) }
                     }
                 }
             }

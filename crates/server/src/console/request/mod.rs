@@ -85,8 +85,7 @@ impl Request {
             }
             @match shown {
                 Some(shown) => {
-                    (action::refs(action))
-                    (shown.render(&gates.located(shown)))
+                    (shown.render(action::refs(action), &gates.located(shown)))
                     @if *is_cut { h2 { "Every path" } (action::paths(action.changes())) }
                 }
                 None => {
