@@ -55,7 +55,8 @@ fn caveats(view: &View, braked: &Braked, back: &str) -> Page {
             }
             @for run in &braked.unacknowledged {
                 (notice(Tone::Doubtful, html! {
-                    "The run " (view.cite(run)) " did not confirm it. It is allowed nothing, but its processes may be running."
+                    "The run " (view.cite(run))
+                    " did not confirm it. It is allowed nothing, but its processes may be running."
                 }))
             }
             p { a.button href=(back) { "Go back" } }
@@ -78,7 +79,8 @@ pub fn controls(view: &View, scope: &Scope) -> Markup {
     html! {
         form.brake id={ "brake-" (name) } method="post" action=(view.link("/brake")) data-live {
             (fields(view, scope))
-            button.button.pause name="order" value="pause" disabled[is_paused || is_over] data-key=[is_project.then_some("p")] {
+            button.button.pause name="order" value="pause" disabled[is_paused || is_over]
+                data-key=[is_project.then_some("p")] {
                 (Icon::Pause) span { @if is_paused { "Paused" } @else { "Pause" span.scope { (what) } } }
             }
             @if !is_project {

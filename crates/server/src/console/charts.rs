@@ -27,25 +27,34 @@ pub fn columns(series: &[&str], columns: &[Column], arrangement: Arrangement) ->
     let width = slot * 0.7 / if is_stacked { 1.0 } else { series.len() as f64 };
     html! {
         ul.legend {
-            @for (name, total) in series.iter().zip(&totals) { li { i class=(name) {} (name) " " strong { (number(*total)) } } }
+            @for (name, total) in series.iter().zip(&totals) {
+                li { i class=(name) {} (name) " " strong { (number(*total)) } }
+            }
         }
         div.chart {
             div.scale aria-hidden="true" { span { (number(top)) } span { (number(top / 2)) } span { "0" } }
             svg role="img" aria-label=(in_words(&totals)) {
                 @for y in ["0%", "50%", "100%"] { line x1="0" x2="100%" y1=(y) y2=(y) {} }
-                @for (place, (label, values)) in columns.iter().enumerate().filter(|(_, column)| height(&column.1) > 0) {
+                @for (place, (label, values)) in
+                    columns.iter().enumerate().filter(|(_, column)| height(&column.1) > 0) {
                     g {
                         title { (label) ": " (in_words(values)) }
                         @for (one, value) in values.iter().enumerate().filter(|(_, value)| **value > 0) {
-                            @let (below, beside) = if is_stacked { (values[..one].iter().sum(), 0.0) } else { (0, one as f64) };
-                            rect class=(series[one]) x=(percent(slot * (place as f64 + 0.15) + width * beside)) width=(percent(width))
+                            @let (below, beside) = if is_stacked { (values[..one].iter().sum(), 0.0) } else {
+                                (0, one as f64)
+                            };
+                            rect class=(series[one]) x=(percent(slot * (place as f64 + 0.15) + width * beside))
+                                width=(percent(width))
                                 y=(percent(100.0 - share(below + value, top))) height=(percent(share(*value, top))) {}
                         }
                     }
                 }
             }
             div.axis aria-hidden="true" {
-                @for (label, _) in columns.first().into_iter().chain(columns.get(columns.len() / 2)).chain(columns.last()) { span { (label) } }
+                @for (label, _) in
+                    columns.first().into_iter().chain(columns.get(columns.len() / 2)).chain(columns.last()) {
+                    span { (label) }
+                }
             }
         }
         details {
@@ -53,7 +62,11 @@ pub fn columns(series: &[&str], columns: &[Column], arrangement: Arrangement) ->
             div.scrolls tabindex="0" {
                 table {
                     thead { tr { th scope="col" { "From (UTC)" } @for name in series { th scope="col" { (name) } } } }
-                    tbody { @for (label, values) in columns { tr { th scope="row" { (label) } @for value in values { td { (number(*value)) } } } } }
+                    tbody {
+                        @for (label, values) in columns {
+                            tr { th scope="row" { (label) } @for value in values { td { (number(*value)) } } }
+                        }
+                    }
                 }
             }
         }
@@ -66,7 +79,8 @@ pub fn bar(parts: &[(&str, u64)], whole: u64) -> Markup {
         svg.bar aria-hidden="true" {
             @for (index, (class, value)) in parts.iter().enumerate() {
                 @let before = parts[..index].iter().map(|part| part.1).sum();
-                rect class=(class) x=(percent(share(before, whole))) width=(percent(share(*value, whole))) height="100%" {}
+                rect class=(class) x=(percent(share(before, whole))) width=(percent(share(*value, whole)))
+                    height="100%" {}
             }
         }
     }

@@ -53,7 +53,8 @@ pub(super) fn page(view: &View, section: Section, page: &Page) -> Markup {
                 (switcher(view))
                 nav #tabs .tabs data-live aria-label="Sections" {
                     @for (index, (tab, path, icon, name, count)) in tabs.into_iter().enumerate() {
-                        a href=(view.link(path)) data-key=(index + 1) aria-current=[(tab == section).then_some("page")] {
+                        a href=(view.link(path)) data-key=(index + 1)
+                            aria-current=[(tab == section).then_some("page")] {
                             (icon)
                             span { (name) }
                             @if count > 0 { span.count { (count) } }

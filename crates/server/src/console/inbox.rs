@@ -102,7 +102,8 @@ fn obstacle(view: &View, landing: Landed) -> Option<Markup> {
     let why = match landing {
         Landed::Landed { .. } => return None,
         Landed::Conflicts { paths } => html! {
-            "It conflicts with edits to " (safe(&assent_core::text::some_of(&paths, 10))) ". Resolve that, then try again."
+            "It conflicts with edits to " (safe(&assent_core::text::some_of(&paths, 10)))
+            ". Resolve that, then try again."
         },
         Landed::Held { decision } => html! {
             "It was judged again (" (view.cite(decision.id)) "). " (safe(&decision.reasons.join(" ")))
@@ -131,9 +132,13 @@ fn layout(view: &View, chosen: Option<ApprovalId>, in_front: &str, pane: Markup)
             nav.queue aria-label="Requests" {
                 div #queue-title .queue-title data-live {
                     h1 { "Inbox" }
-                    span.quiet { @if waiting.is_empty() { "All clear" } @else { (waiting.len()) " waiting, oldest first" } }
+                    span.quiet {
+                        @if waiting.is_empty() { "All clear" } @else { (waiting.len()) " waiting, oldest first" }
+                    }
                 }
-                ul #queue data-live data-keeps-rows { @for one in &waiting { (row(view, one, chosen == Some(one.id))) } }
+                ul #queue data-live data-keeps-rows {
+                    @for one in &waiting { (row(view, one, chosen == Some(one.id))) }
+                }
             }
             div.pane { (pane) }
         }
@@ -155,7 +160,9 @@ fn row(view: &View, approval: &Approval, is_chosen: bool) -> Markup {
                 span.row-gates { @for (gate, _) in &approval.gates { span.chip.doubtful { (safe(gate)) } } }
                 span.quiet.clip {
                     (safe(&subject.agent)) " for " (safe(&subject.responsible)) " · "
-                    @if approval.paused_since.is_some() { "paused" } @else { "expires " (relative(approval.expires, view.now)) }
+                    @if approval.paused_since.is_some() { "paused" } @else {
+                        "expires " (relative(approval.expires, view.now))
+                    }
                 }
             }
         }

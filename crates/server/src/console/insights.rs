@@ -46,21 +46,32 @@ pub async fn page(view: View) -> Response {
                     h1 { "Insights" }
                     nav.segments aria-label="Span of time" {
                         @for (one, name, ..) in SPANS {
-                            a href=(view.link(format_args!("/insights?days={one}"))) aria-current=[(one == days).then_some("true")] { (name) }
+                            a href=(view.link(format_args!("/insights?days={one}")))
+                                aria-current=[(one == days).then_some("true")] {
+                                (name)
+                            }
                         }
                     }
                 }
                 div #insights data-live data-unfinished[uncounted > 0] {
                     @if uncounted > 0 {
-                        (notice(Tone::Doubtful, html! { "These figures still leave out " (count(uncounted, "record")) ". Each load of this page counts more." }))
+                        (notice(Tone::Doubtful, html! { "These figures still leave out " (count(uncounted, "record"))
+                            ". Each load of this page counts more." }))
                     }
                     (headlines(view, &whole))
                     @if whole == Tally::default() {
-                        (empty(Icon::Insights, "Nothing was decided in this time", html! { "Charts appear with the first decision." }))
+                        (empty(Icon::Insights, "Nothing was decided in this time",
+                            html! { "Charts appear with the first decision." }))
                     } @else {
                         div #charts .charts {
-                            section.card { h2 { "Verdicts" } (columns(&names.each_ref().map(String::as_str), &verdicts, Arrangement::Stacked)) }
-                            section.card { h2 { "Review load" } (columns(&["asked", "approved", "rejected"], &reviews, Arrangement::SideBySide)) }
+                            section.card {
+                                h2 { "Verdicts" }
+                                (columns(&names.each_ref().map(String::as_str), &verdicts, Arrangement::Stacked))
+                            }
+                            section.card {
+                                h2 { "Review load" }
+                                (columns(&["asked", "approved", "rejected"], &reviews, Arrangement::SideBySide))
+                            }
                             section.card.wide { h2 { "Gate health" } (gates(&whole)) }
                         }
                     }
@@ -96,7 +107,8 @@ fn headlines(view: &View, whole: &Tally) -> Markup {
     html! {
         dl.tiles {
             (tile("Decisions", &number(total), html! { (number(decided(whole, Verdict::Act))) " allowed" }))
-            (tile("Held for a person", &number(whole.asked), html! { (number(whole.approvals)) " approved, " (number(whole.rejections)) " rejected" }))
+            (tile("Held for a person", &number(whole.asked),
+                html! { (number(whole.approvals)) " approved, " (number(whole.rejections)) " rejected" }))
             (tile("Time to an answer", &wait, html! { "median" }))
             (meter("Waiting now", waiting(view).len() as u64, Some(capacity as u64), number))
         }
@@ -114,12 +126,21 @@ fn gates(whole: &Tally) -> Markup {
     html! {
         div.scrolls tabindex="0" {
             table.health {
-                thead { tr { @for name in ["Gate", "Results", "Pass", "Fail", "Unknown", "Mean time"] { th scope="col" { (name) } } } }
+                thead {
+                    tr {
+                        @for name in ["Gate", "Results", "Pass", "Fail", "Unknown", "Mean time"] {
+                            th scope="col" { (name) }
+                        }
+                    }
+                }
                 tbody {
                     @for (name, gate) in &whole.gates {
                         tr {
                             th scope="row" { (safe(name)) }
-                            td { (bar(&[("act", gate.passed), ("stop", gate.failed), ("escalate", gate.unknown)], gate.total())) }
+                            td {
+                                (bar(&[("act", gate.passed), ("stop", gate.failed), ("escalate", gate.unknown)],
+                                    gate.total()))
+                            }
                             @for results in [gate.passed, gate.failed, gate.unknown] { td { (number(results)) } }
                             td { (mean(gate)) }
                         }

@@ -130,10 +130,15 @@ impl Integrity {
             }
         };
         html! {
-            form #integrity class={ "integrity card " (class(tone)) } data-live method="post" action=(view.link("/verify")) {
+            form #integrity class={ "integrity card " (class(tone)) } data-live method="post"
+                action=(view.link("/verify")) {
                 (Icon::Of(tone))
                 div {
-                    p { strong { (title) } @if let Some(check) = &last { span.quiet { " · checked " (relative(check.time, view.now)) } } }
+                    p {
+                        strong { (title) } @if let Some(check) = &last {
+                            span.quiet { " · checked " (relative(check.time, view.now)) }
+                        }
+                    }
                     p.quiet { (safe(&detail)) }
                 }
                 (view.csrf())

@@ -76,7 +76,9 @@ pub async fn one(view: View, Path(position): Path<String>) -> Response {
                     Event::Evidence { evidence, .. } => {
                         @if !evidence.findings.is_empty() {
                             h2 { "Findings" }
-                            ul.paths.card { @for finding in &evidence.findings { li { span { (safe(&finding.message)) } } } }
+                            ul.paths.card {
+                                @for finding in &evidence.findings { li { span { (safe(&finding.message)) } } }
+                            }
                         }
                         @if !evidence.output.is_empty() { h2 { "Output" } (output(&evidence.output)) }
                     }

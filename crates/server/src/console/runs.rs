@@ -62,7 +62,10 @@ impl Seen {
                     span.word { (self.chip()) }
                     span.what {
                         strong.clip { (safe(&self.summary.as_ref().unwrap_or(&run.command).replace('\n', " "))) }
-                        span.quiet { (id) " · " (safe(&run.subject.agent)) " for " (safe(&run.subject.responsible)) " · " (relative(run.started, view.now)) }
+                        span.quiet {
+                            (id) " · " (safe(&run.subject.agent)) " for " (safe(&run.subject.responsible)) " · "
+                            (relative(run.started, view.now))
+                        }
                     }
                     span.figures.quiet {
                         @if run.refused > 0 { span.bad { (number(run.refused)) " refused" } }
@@ -81,14 +84,18 @@ pub async fn list(view: View) -> Response {
     view.show(Section::Runs, |view| {
         let (runs, instructions, today) = view.read(|state| {
             let runs: Vec<Seen> = state.runs().rev().map(|run| Seen::of(view, state, run)).collect();
-            let has_run = |one: &Instruction| runs.iter().any(|seen| seen.run.is_open() && seen.run.subject.instruction == one.id);
+            let has_run = |one: &Instruction| {
+                runs.iter().any(|seen| seen.run.is_open() && seen.run.subject.instruction == one.id)
+            };
             let open = state.instructions().rev().filter(|one| one.status.is_open() && !has_run(one));
             let instructions: Vec<Instruction> = open.take(LISTED_INSTRUCTIONS).cloned().collect();
             (runs, instructions, state.spent(Account::Day, view.now))
         });
         let group = |key: &str, title: &str, selects: fn(&Run) -> bool| {
             let rows: Vec<Markup> = runs.iter().filter(|seen| selects(&seen.run)).map(|seen| seen.row(view)).collect();
-            html! { @if !rows.is_empty() { section id=(key) { h2 { (title) } ul.rows.card { @for row in rows { (row) } } } } }
+            html! {
+                @if !rows.is_empty() { section id=(key) { h2 { (title) } ul.rows.card { @for row in rows { (row) } } } }
+            }
         };
         let body = html! {
             div #runs .page data-live {
@@ -105,7 +112,8 @@ pub async fn list(view: View) -> Response {
                 }
                 (group("finished", "Recently finished", |run| !run.is_open()))
                 @if runs.is_empty() && instructions.is_empty() {
-                    (empty(Icon::Runs, "Nothing has run yet", html! { "Start an agent with " code { "assent run -- claude" } "." }))
+                    (empty(Icon::Runs, "Nothing has run yet",
+                        html! { "Start an agent with " code { "assent run -- claude" } "." }))
                 }
             }
         };
@@ -122,7 +130,10 @@ fn instruction(view: &View, one: &Instruction) -> Markup {
                 span.word { (chip(Tone::Plain, one.status)) }
                 span.what {
                     strong.clip { (safe(&one.summary.replace('\n', " "))) }
-                    span.quiet { (id) " · " (safe(&one.agent)) " for " (safe(&one.responsible)) " · " (relative(one.since, view.now)) }
+                    span.quiet {
+                        (id) " · " (safe(&one.agent)) " for " (safe(&one.responsible)) " · "
+                        (relative(one.since, view.now))
+                    }
                 }
             }
         }
@@ -169,15 +180,19 @@ fn run_page(view: &View, id: RunId) -> Result<Page> {
                 }
                 @if is_going || view.is_refresh { (brake::controls(view, &Scope::Run(id))) }
             }
-            @if let Some((instruction, text)) = start.instruction.zip(seen.as_ref().and_then(|seen| seen.summary.as_ref())) {
+            @if let Some((instruction, text)) =
+                start.instruction.zip(seen.as_ref().and_then(|seen| seen.summary.as_ref())) {
                 p.lead { (view.cite(instruction)) " " (lines(text)) }
             }
             pre.output { (lines(&assent_core::text::shorten(&start.command, 1000))) }
             div #run data-live {
-                @if let Some(halt) = seen.as_ref().and_then(|seen| seen.halt.as_ref()).filter(|halt| !matches!(halt, Halt::Paused(_))) {
+                @if let Some(halt) =
+                    seen.as_ref().and_then(|seen| seen.halt.as_ref()).filter(|halt| !matches!(halt, Halt::Paused(_))) {
                     (notice(Tone::Bad, with_code(&halt.to_string())))
                 }
-                @if let Some(request) = request { (notice(Tone::Doubtful, html! { "It waits on the request " (view.cite(request)) "." })) }
+                @if let Some(request) = request {
+                    (notice(Tone::Doubtful, html! { "It waits on the request " (view.cite(request)) "." }))
+                }
                 @if let Some(seen) = &seen { h2 { "Spent" } (spending(&seen.spent, &budget)) }
                 h2 { "Timeline, " @if matches!(cursor, Cursor::Before(_)) { "newest first" } @else { "oldest first" } }
                 (timeline(view, &found.records))

@@ -64,9 +64,12 @@ fn results(view: &View, form: &Form) -> Result<Markup> {
     Ok(html! {
         @match (found.records.is_empty(), found.next) {
             (false, _) => (timeline(view, &found.records)),
-            (_, Some(_)) => (empty(Icon::Ledger, "Nothing in this stretch", html! { "Older records have not been searched yet." })),
-            (_, None) if form.before.is_some() => (empty(Icon::Ledger, "No older record matches", html! { "That was the start." })),
-            (_, None) => (empty(Icon::Ledger, "No record matches", html! { "Try fewer words, or a wider span of time." })),
+            (_, Some(_)) =>
+                (empty(Icon::Ledger, "Nothing in this stretch", html! { "Older records have not been searched yet." })),
+            (_, None) if form.before.is_some() =>
+                (empty(Icon::Ledger, "No older record matches", html! { "That was the start." })),
+            (_, None) =>
+                (empty(Icon::Ledger, "No record matches", html! { "Try fewer words, or a wider span of time." })),
         }
         (paging(view, &found, &format!("/ledger?{kept}")))
     })
@@ -103,10 +106,13 @@ impl Form {
         html! {
             form.search method="get" action=(view.link("/ledger")) role="search" {
                 div.search-line {
-                    input #text type="search" name="text" value=(self.text) placeholder="Search the records" aria-label="Words" data-key="/";
+                    input #text type="search" name="text" value=(self.text) placeholder="Search the records"
+                        aria-label="Words" data-key="/";
                     select name="verdict" aria-label="Verdict" {
                         option value="" { "Any verdict" }
-                        @for verdict in VERDICTS.map(|one| one.to_string()) { option selected[verdict == self.verdict] { (verdict) } }
+                        @for verdict in VERDICTS.map(|one| one.to_string()) {
+                            option selected[verdict == self.verdict] { (verdict) }
+                        }
                     }
                     button.button.primary { "Search" }
                 }

@@ -35,7 +35,11 @@ pub fn with_code(text: &str) -> Markup {
     if !text.matches('`').count().is_multiple_of(2) {
         return safe(text);
     }
-    html! { @for (index, part) in text.split('`').enumerate() { @if index % 2 == 1 { code.inline { (safe(part)) } } @else { (safe(part)) } } }
+    html! {
+        @for (index, part) in text.split('`').enumerate() {
+            @if index % 2 == 1 { code.inline { (safe(part)) } } @else { (safe(part)) }
+        }
+    }
 }
 
 /// The same where there can be no markup: in a title, a picture or a text file.

@@ -76,12 +76,18 @@ impl Shown<'_> {
         });
         html! {
             details.files open[parts.len() > 4 && parts.len() <= 12] {
-                summary { h2 { "The change" } span.quiet { (count(files.count() as u64, "file")) } (stat(added, removed)) }
+                summary {
+                    h2 { "The change" } span.quiet { (count(files.count() as u64, "file")) } (stat(added, removed))
+                }
                 ul {
                     @for part in parts.iter().take(LISTED_FILES) {
-                        li { a href=(self.link(part.rows.start)) { (safe(&part.title)) } (stat(part.added, part.removed)) }
+                        li {
+                            a href=(self.link(part.rows.start)) { (safe(&part.title)) } (stat(part.added, part.removed))
+                        }
                     }
-                    @if parts.len() > LISTED_FILES { li { "and " (number((parts.len() - LISTED_FILES) as u64)) " more" } }
+                    @if parts.len() > LISTED_FILES {
+                        li { "and " (number((parts.len() - LISTED_FILES) as u64)) " more" }
+                    }
                 }
             }
             (refs)

@@ -207,4 +207,14 @@ Author: a
             ["a b.txt:10: new", "a b.txt:8 (commit 12): gone", "a b.txt:99: far", "much longer is odd", "a:1: no"];
         assert_eq!(findings.map(|finding| diff.locate(finding)), [Some(3), Some(2), Some(0), Some(6), None]);
     }
+
+    #[test]
+    fn whatever_is_cut_out_each_row_is_in_one_part() {
+        for (start, length) in (0..TEXT.len()).flat_map(|start| [1, 7, 40, 1000].map(|length| (start, length))) {
+            let text = format!("{}é{}", &TEXT[..start], TEXT.get(start + length..).unwrap_or_default());
+            let diff = Diff::parse(&text);
+            assert!(diff.parts.iter().all(|part| !part.rows.is_empty()), "{text}");
+            assert!(diff.parts.iter().flat_map(|part| part.rows.clone()).eq(0..diff.rows.len()), "{text}");
+        }
+    }
 }

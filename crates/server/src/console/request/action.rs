@@ -68,7 +68,9 @@ pub fn refs(action: &Action) -> Markup {
         action => action.landing().map_or(&[][..], |landing| &landing.refs),
     };
     html! {
-        @if let Action::Push(push) = action { @if !push.options.is_empty() { (fields(push.options.iter().map(|one| ("push option", safe(one))))) } }
+        @if let Action::Push(push) = action {
+            @if !push.options.is_empty() { (fields(push.options.iter().map(|one| ("push option", safe(one))))) }
+        }
         @if !updates.is_empty() {
             ul.paths.card {
                 @for update in updates.iter().take(PATH_LIMIT) {
@@ -80,7 +82,8 @@ pub fn refs(action: &Action) -> Markup {
                             _ => (chip(Tone::Plain, "advanced")),
                         }
                         code { (safe(&update.name)) }
-                        @let ends: Vec<_> = update.old.iter().chain(&update.new).map(|id| format!("{id:.10}")).collect();
+                        @let ends: Vec<_> =
+                            update.old.iter().chain(&update.new).map(|id| format!("{id:.10}")).collect();
                         code.quiet { (safe(&ends.join(" → "))) }
                     }
                 }
@@ -113,5 +116,9 @@ pub fn paths(changes: &[PathChange]) -> Markup {
 }
 
 fn rest(total: usize, noun: &str) -> Markup {
-    html! { @if total > PATH_LIMIT { li { strong { "Not shown: " (count((total - PATH_LIMIT) as u64, &format!("more {noun}"))) } } } }
+    html! {
+        @if total > PATH_LIMIT {
+            li { strong { "Not shown: " (count((total - PATH_LIMIT) as u64, &format!("more {noun}"))) } }
+        }
+    }
 }

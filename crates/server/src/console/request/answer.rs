@@ -32,7 +32,9 @@ impl<'a> Standing<'a> {
                     Tone::Doubtful,
                     "waiting",
                     html! {
-                        "Needs " (safe(&panel.to_string())) "." @if !votes.is_empty() { " Approved so far by " strong { (voters) } "." }
+                        "Needs " (safe(&panel.to_string())) "." @if !votes.is_empty() {
+                            " Approved so far by " strong { (voters) } "."
+                        }
                     },
                 ),
             };
@@ -103,11 +105,16 @@ impl<'a> Standing<'a> {
                     }
                     button #approve .button.approve name="decision" value="approve" data-key="a"
                         disabled[!(can_land || (is_open && may(true) && !has_voted))] {
-                        (Icon::Of(Tone::Good)) @if can_land { "Try to land" } @else { "Approve" } kbd aria-hidden="true" { "a" }
+                        (Icon::Of(Tone::Good)) @if can_land { "Try to land" } @else { "Approve" } kbd
+                            aria-hidden="true" {
+                            "a"
+                        }
                     }
                     @if live.is_none() {
                         @match next {
-                            Some(next) => a #next .button href=(view.link_to(&next.to_string())) autofocus { "Next request" },
+                            Some(next) => a #next .button href=(view.link_to(&next.to_string())) autofocus {
+                                "Next request"
+                            },
                             None => a #next .button href=(view.link("/")) autofocus { "Go to the inbox" },
                         }
                     }

@@ -79,7 +79,9 @@ impl<'a> Gates<'a> {
             li class=(class(tone)) {
                 (Icon::Of(tone))
                 div {
-                    p.gate-name { strong { (safe(&gate.gate)) } (chip(tone, word)) @if let Some(id) = gate.id { (view.cite(id)) } }
+                    p.gate-name {
+                        strong { (safe(&gate.gate)) } (chip(tone, word)) @if let Some(id) = gate.id { (view.cite(id)) }
+                    }
                     @if let Some(reason) = reason.filter(|_| findings.is_empty()) {
                         p.sentence { (with_code(reason.split_once(": ").map_or(reason.as_str(), |(_, why)| why))) }
                     }
@@ -93,11 +95,17 @@ impl<'a> Gates<'a> {
                         }
                     }
                     @if let Some(id) = gate.id.filter(|_| findings.len() > LISTED_FINDINGS) {
-                        p { a href=(view.link_to(&id.to_string())) { "All " (count(findings.len() as u64, "finding")) } }
+                        p {
+                            a href=(view.link_to(&id.to_string())) { "All " (count(findings.len() as u64, "finding")) }
+                        }
                     }
-                    @if let Some(text) = evidence.map(|evidence| evidence.output.trim()).filter(|text| !text.is_empty()) {
+                    @if let Some(text) =
+                        evidence.map(|evidence| evidence.output.trim()).filter(|text| !text.is_empty()) {
                         @let start = text.rmatch_indices('\n').nth(OUTPUT_LINES - 1).map_or(0, |(at, _)| at + 1);
-                        details open[findings.is_empty()] { summary { @if start > 0 { "The end of its output" } @else { "Its output" } } (output(&text[start..])) }
+                        details open[findings.is_empty()] {
+                            summary { @if start > 0 { "The end of its output" } @else { "Its output" } }
+                            (output(&text[start..]))
+                        }
                     }
                 }
             }

@@ -111,7 +111,11 @@ fn responsibility(view: &View, chain: &Chain, credential: Option<&str>) -> Marku
                 @if let Some(source) = &chain.source { dd.quiet { "from " (safe(source)) } }
             }
             div.instruction {
-                dt { "Instruction " (view.cite(chain.instruction)) @if let Some(task) = &chain.task { " · " (safe(task)) } }
+                dt {
+                    "Instruction " (view.cite(chain.instruction)) @if let Some(task) = &chain.task {
+                        " · " (safe(task))
+                    }
+                }
                 dd.prose { (lines(&assent_core::text::shorten(text, 240))) }
             }
             div {

@@ -115,10 +115,16 @@ fn in_words(stages: &[Vec<Step>], trace: &Trace) -> Markup {
                     @match link { Some(link) => a href=(link) { (safe(name)) }, None => strong { (safe(name)) } }
                     span.quiet { @if !note.is_empty() { " · " } (safe(&shorten(note, 1000))) }
                     @if *is_hearsay { " " (chip(Tone::Doubtful, "the agent’s word")) }
-                    @if *kind == "Verdict" { @for reason in trace.reasons.iter().skip(1) { p.quiet { (safe(reason)) } } }
+                    @if *kind == "Verdict" {
+                        @for reason in trace.reasons.iter().skip(1) { p.quiet { (safe(reason)) } }
+                    }
                     @if *kind == "Approval" {
                         @for review in &trace.reviews {
-                            p.quiet { (safe(&review.by)) ", " (utc(review.time)) @if let Some(reason) = &review.reason { ": " (lines(reason)) } }
+                            p.quiet {
+                                (safe(&review.by)) ", " (utc(review.time)) @if let Some(reason) = &review.reason {
+                                    ": " (lines(reason))
+                                }
+                            }
                         }
                     }
                 }

@@ -35,11 +35,14 @@ fn across(stages: &[Vec<Step>]) -> Markup {
     let top = |stage: usize, step: usize| (height - stack(stages[stage].len())) / 2 + stack(step) + STACK_GAP / 2;
     let middles = |stage: usize| (0..stages[stage].len()).map(move |step| top(stage, step) + HEIGHT / 2);
     html! {
-        svg.trace.across viewBox={ "0 0 " (left(stages.len()) - GAP + 2) " " (height) } role="group" aria-label="The trace" {
+        svg.trace.across viewBox={ "0 0 " (left(stages.len()) - GAP + 2) " " (height) } role="group"
+            aria-label="The trace" {
             @for stage in 1..stages.len() {
                 @let (start, bend, end) = (left(stage) - GAP, left(stage) - GAP / 2, left(stage));
                 @for from in middles(stage - 1) {
-                    @for to in middles(stage) { path d=(format!("M{start} {from}C{bend} {from} {bend} {to} {end} {to}")) {} }
+                    @for to in middles(stage) {
+                        path d=(format!("M{start} {from}C{bend} {from} {bend} {to} {end} {to}")) {}
+                    }
                 }
             }
             @for (stage, steps) in stages.iter().enumerate() {
@@ -66,7 +69,8 @@ impl Step {
             shorten(&plain(&shorten(text, 100)), ((width - 22) as f64 / CHARACTER) as usize - 1).into_owned()
         };
         let drawn = html! {
-            g class={ (class(self.tone)) @if self.is_hearsay { " hearsay" } } transform={ "translate(" (x) " " (y) ")" } {
+            g class={ (class(self.tone)) @if self.is_hearsay { " hearsay" } }
+                transform={ "translate(" (x) " " (y) ")" } {
                 rect width=(width) height=(HEIGHT) rx="10" {}
                 text.kind x="12" y="21" { (self.kind) }
                 text.name x="12" y="41" { (fit(&self.name)) }
