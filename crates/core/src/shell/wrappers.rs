@@ -147,6 +147,7 @@ fn shell_script(arguments: &[String], input: Option<&str>) -> Option<Started> {
     let (mut words, mut letters) = (arguments.iter(), String::new());
     let operand = loop {
         match words.next() {
+            Some(word) if word == "--" => break words.next(),
             Some(word) if word.starts_with("--") => {
                 if listed("--rcfile --init-file", word) {
                     words.next();

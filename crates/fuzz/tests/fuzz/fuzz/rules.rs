@@ -40,9 +40,8 @@ fn json_has_one_reading_and_an_action_is_read_back_as_it_was_judged() {
         assert_eq!(json::parse(&json::canonical(&value).unwrap()).unwrap(), value);
         let Ok(action) = Action::stated(value) else { return false };
         // No record wraps an action as deeply as this.
-        let stored = json::canonical(&[[[[[[[[&action]]]]]]]]).unwrap();
-        let [[[[[[[[read]]]]]]]]: [[[[[[[[Action; 1]; 1]; 1]; 1]; 1]; 1]; 1]; 1] =
-            serde_json::from_slice(&stored).unwrap();
+        let stored: Value = serde_json::from_slice(&json::canonical(&[[[[[[[[&action]]]]]]]]).unwrap()).unwrap();
+        let read: Action = serde_json::from_value(stored.pointer(&"/0".repeat(8)).unwrap().clone()).unwrap();
         assert_eq!((&read, read.to_string()), (&action, action.to_string()));
         assert_eq!(objections(&contract, read), objections(&contract, action));
         true
@@ -52,6 +51,7 @@ fn json_has_one_reading_and_an_action_is_read_back_as_it_was_judged() {
 #[test]
 fn quoted_shell_text_is_data_until_a_shell_is_given_it() {
     let seeds = [
+        "-a; b",
         "A=1 make -j2 2>&1 | tee log && (cd src; ls *.rs) || { echo \"no $(date +%s) ${x:-`id`}\"; }",
         "cat > a <<'E' <<-F\n$(one)\nE\n\t$(two)\n\tF\nbash <<< 'three'",
         "for a in $(ls); do case $a in x|y) rm $a;; *) :;; esac; done; while read l; do f <(g) $((1+(2))); done",
