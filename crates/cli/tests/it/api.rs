@@ -5,6 +5,18 @@ use serde_json::{Value, json};
 
 use crate::support::{Api, Project, Reply};
 
+assent_testing::also_on_postgres!(
+    the_routes_are_the_documented_ones_and_all_but_one_need_a_token,
+    a_bad_body_is_refused_with_its_cause,
+    people_and_agents_keep_to_their_own_parts,
+    the_source_reaches_the_trace_from_either_place,
+    an_agent_takes_its_queue_in_order_and_cannot_act_on_what_has_ended,
+    a_key_gives_one_decision_and_a_permit_one_outcome_even_across_a_crash,
+    changes_from_the_command_line_take_effect_at_once,
+    command_review_and_attested_gates_judge_api_actions,
+    stopping_the_server_signs_all_that_it_decided,
+);
+
 pub const CONTRACT: &str = "[autonomy_boundary]\nmay_write = ['**']\nmay_call = ['mail.*']
 [[mandatory_gates]]\nname = 'human_approval'\nwhen = ['tool']\nif = \"action.name == 'mail.send'\"\n";
 
@@ -258,7 +270,6 @@ fn stopping_the_server_signs_all_that_it_decided() {
     let mut api = project.serve(&["--contract", "rules.toml"]);
     api.instruct(&a, "anything");
     assert_eq!(api.process.end(Signal::TERM), Some(0));
-    let signed = project.sh("sed -n 2p $ASSENT_HOME/projects/*/ledger/checkpoint");
-    assert_eq!(signed.trim().parse(), Ok(project.rows(&["log"]).len()));
-    project.assent(&["verify"]).exits(0);
+    let report = project.rows(&["verify"]).remove(0);
+    assert_eq!(json!([report["records"], report["unsigned"]]), json!([project.rows(&["log"]).len(), 0]));
 }

@@ -5,6 +5,16 @@ use serde_json::{Value, json};
 use crate::api::{CONTRACT, Team};
 use crate::support::{Background, Project, Reply, Server, eventually};
 
+assent_testing::also_on_postgres!(
+    another_argument_makes_it_stale_for_good,
+    resumed_many_times_at_once_it_runs_once,
+    a_tighter_contract_asks_again,
+    silence_never_approves_and_a_rejection_is_final,
+    a_quorum_gathers_from_the_command_line_and_the_api,
+    approving_a_held_change_over_the_api_lands_it,
+    a_waiting_request_continues_by_itself_and_an_unanswered_one_is_never_sent,
+);
+
 const HOLDS_LANDINGS: &str =
     "[autonomy_boundary]\nmay_write = ['**']\n[[mandatory_gates]]\nname = 'human_approval'\nwhen = ['land']\n";
 

@@ -6,6 +6,12 @@ use std::process::Stdio;
 
 use crate::support::{Project, Ran, Server, dummy_token, eventually};
 
+assent_testing::also_on_postgres!(
+    a_good_change_lands_and_a_bad_one_is_held,
+    the_agent_dies_with_its_supervisor_and_the_ledger_recovers,
+    a_write_that_a_crash_interrupts_is_recovered_as_indeterminate,
+);
+
 const TESTED: &str =
     "[autonomy_boundary]\nmay_write = ['src/**']\n[[mandatory_gates]]\nname = 'tests_pass'\nrun = 'grep good src/a'";
 

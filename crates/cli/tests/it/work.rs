@@ -4,6 +4,11 @@ use rustix::process::Signal;
 
 use crate::support::{Agent, Background, KEY, Project, Ran, Server, eventually};
 
+assent_testing::also_on_postgres!(
+    a_killed_worker_s_instruction_is_taken_up_again,
+    a_pause_holds_the_queue_a_revocation_skips_one_and_a_stop_ends_the_worker,
+);
+
 const OPEN: &str = "[autonomy_boundary]\nmay_write = ['**']\n";
 
 impl Project {

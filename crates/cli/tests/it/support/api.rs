@@ -93,7 +93,21 @@ impl Api {
 
     #[track_caller]
     pub fn send(&self, method: &str, path: &str, headers: &[(&str, &str)], body: &str) -> Reply {
-        let mut stream = TcpStream::connect(&self.address).unwrap();
+        let reply = self.exchange(method, path, headers, body).expect("no answer in JSON");
+        reply.check_against_document(method, path);
+        reply
+    }
+
+    /// The body of a 200, from a server that may be gone.
+    pub fn try_post(&self, token: &str, path: &str, body: &Value, key: Option<&str>) -> Option<Value> {
+        let bearer = format!("Bearer {token}");
+        let headers = [("authorization", &*bearer)].into_iter().chain(key.map(|key| ("idempotency-key", key)));
+        let reply = self.exchange("POST", path, &Vec::from_iter(headers), &body.to_string())?;
+        (reply.status == 200).then_some(reply.body)
+    }
+
+    fn exchange(&self, method: &str, path: &str, headers: &[(&str, &str)], body: &str) -> Option<Reply> {
+        let mut stream = TcpStream::connect(&self.address).ok()?;
         let headers: String = headers.iter().map(|(k, v)| format!("{k}: {v}\r\n")).collect();
         let (host, length) = (&self.address, body.len());
         let request = format!(
@@ -102,11 +116,12 @@ impl Api {
         // The server may answer and hang up before it has read a body that it refuses.
         let mut text = String::new();
         drop((stream.write_all(request.as_bytes()), stream.read_to_string(&mut text)));
-        let (head, body) = text.split_once("\r\n\r\n").unwrap();
-        let (status, body) = (head[9..12].parse().unwrap(), serde_json::from_str(body).unwrap());
-        let reply = Reply { status, head: head.to_lowercase(), body };
-        reply.check_against_document(method, path);
-        reply
+        let (head, body) = text.split_once("\r\n\r\n")?;
+        Some(Reply {
+            status: head[9..12].parse().ok()?,
+            head: head.to_lowercase(),
+            body: serde_json::from_str(body).ok()?,
+        })
     }
 
     /// Each documented path, with an id filled in, and its methods.

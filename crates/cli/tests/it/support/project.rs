@@ -37,7 +37,8 @@ impl Project {
         fs::write(home.join(".gitconfig"), "[user]\nname = a\nemail = a@example.com\n[init]\ndefaultBranch = main\n")
             .unwrap();
         let binary = env!("CARGO_BIN_EXE_assent").into();
-        let project = Self { scratch, root, home, state, binary, env: Vec::new(), drops_root: false };
+        let env = Vec::from_iter(assent_testing::database_for_this_test().map(|url| ("ASSENT_DATABASE".into(), url)));
+        let project = Self { scratch, root, home, state, binary, env, drops_root: false };
         files.iter().for_each(|(path, content)| project.write(path, content));
         project
     }
