@@ -93,7 +93,7 @@ fn a_bad_body_is_refused_with_its_cause() {
         (good.replace("1}", "1,}"), "invalid_json", "trailing comma"),
         (good.replace("1}", "1,\"n\":2}"), "invalid_json", "appears twice"),
         (good.replace("1}", "123456789012345678901234}"), "invalid_json", "as a string"),
-        (good.replace("1}", &"[".repeat(5000)), "invalid_json", "recursion"),
+        (good.replace("1}", &"[".repeat(5000)), "invalid_json", "nested"),
         (good.replace("\"tool\"", "\"land\""), "invalid_request", "kind"),
         (good.replace("\"instruction\"", "\"responsible\""), "invalid_request", "responsible"),
         (good.replace(&team.instruction, "7"), "invalid_request", "instruction: "),

@@ -1,10 +1,12 @@
 //! Proofs, and questions to the ledger.
 
 mod audit;
+mod database;
 mod drill;
 mod proofs;
 mod questions;
 mod replay;
+mod replicas;
 mod staged;
 
 use std::path::PathBuf;
