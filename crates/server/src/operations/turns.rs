@@ -90,7 +90,7 @@ async fn take_turn(app: &App, courier: &Arc<dyn Courier>) -> Option<()> {
     let (turn, courier) = (Turn { app: app.clone(), sink, size, report, began }, courier.clone());
     // Not the runtime's blocking pool, which sinks that hang could fill.
     let (done, report) = tokio::sync::oneshot::channel();
-    std::thread::Builder::new().name("sink".into()).spawn(move || done.send(send(&*courier, turn))).ok()?;
+    std::thread::Builder::new().name("sink".into()).spawn(move || drop(done.send(send(&*courier, turn)))).ok()?;
     let report = report.await.ok()?;
     while app.journal().record(Event::Dispatch(report.clone())).await.is_err() && !app.projects().is_closing() {
         tokio::time::sleep(LOOK_EVERY).await;
