@@ -5,7 +5,7 @@ mod ui;
 
 use std::process::ExitCode;
 
-use assent_supervisor::{Choice, DATABASE_VARIABLE, PROJECT_VARIABLE};
+use assent_supervisor::{Choice, DATABASE_VARIABLE, PROJECT_VARIABLE, SERVER_VARIABLE};
 use clap::Parser;
 
 /// Runs an AI agent in a sandbox, and lets its work out only on evidence.
@@ -23,6 +23,10 @@ struct Cli {
     /// The project's name in the database or on the server [default: its folder's]
     #[arg(long, global = true, value_name = "NAME", env = PROJECT_VARIABLE, help_heading = "Ledger")]
     project: Option<String>,
+    /// Use a team's server, with the token in ASSENT_TOKEN: https://HOST or https://HOST/p/NAME
+    #[arg(long, global = true, value_name = "URL", env = SERVER_VARIABLE, hide_env_values = true)]
+    #[arg(help_heading = "Ledger")]
+    server: Option<String>,
 }
 
 fn main() -> ExitCode {
@@ -30,8 +34,8 @@ fn main() -> ExitCode {
     if let Some(code) = commands::hook_if_asked() {
         return code;
     }
-    let Cli { command, database, project } = Cli::parse();
-    Choice { database, project }.make();
+    let Cli { command, database, project, server } = Cli::parse();
+    Choice { database, project, server }.make();
     match command.execute() {
         Ok(code) => code,
         Err(error) if ui::is_closed_pipe(&error) => ExitCode::SUCCESS,

@@ -43,6 +43,10 @@ impl Supervisor {
             Some(run.subject.instruction)
         });
         let Some(id) = order.instruction.or(of_resumed) else { return Ok(None) };
+        let has_ended = |state: &State| state.instruction(id).is_some_and(|one| !one.status.is_open());
+        if order.from_queue && self.journal().read(has_ended) {
+            return Err(assent_authority::Error::Taken(id).into());
+        }
         let given = self.journal().instructed(id)?;
         let Instructed { agent, task, responsible, .. } = &given;
         let carries = self.journal().read(|state| {
@@ -79,6 +83,7 @@ impl Supervisor {
     fn may_carry(&self, state: &State, run: &Run, next: &Instructed) -> bool {
         let Some(earlier) = state.instruction(run.subject.instruction) else { return false };
         (run.change, &run.holder) == (Some(ChangeStatus::Held), &None)
+            && self.journal().is_here(run)
             && (&earlier.agent, &earlier.task) == (&next.agent, &next.task)
             && earlier.status != InstructionStatus::Revoked
             && !self.would_gain_rights(state, &earlier.responsible, next)
@@ -121,7 +126,7 @@ impl Supervisor {
 
     /// Commits are a member's own. The local user keeps the identity that git has for them.
     pub(crate) fn author_of(&self, responsible: &str) -> Vec<(String, String)> {
-        let Some(member) = self.member(responsible) else {
+        let Some(member) = self.member(responsible).filter(|_| self.journal().member() != Some(responsible)) else {
             return Vec::new();
         };
         let domain = if member.name.contains('@') { "" } else { "@assent.invalid" };

@@ -14,18 +14,21 @@ use crate::Site;
 
 /// The origin of whichever contract the project has, or lacks.
 const PROJECT: &str = "project";
+const ONLY_THE_SERVERS: &str =
+    "under a server only its contract applies; an admin replaces it with `assent trust --publish`";
 const FILE_NAMES: [&str; 2] = ["assent.toml", "assent.json"];
 
 /// A contract and where it came from.
 #[derive(Clone)]
 pub struct Source {
     pub contract: Arc<Contract>,
-    /// `None` for the built-in contract.
+    /// `None` for the built-in contract, and for a server's.
     pub path: Option<PathBuf>,
     /// Its name in the ledger.
     pub origin: String,
     /// The user named the file, so needs no asking.
     is_given: bool,
+    pub is_served: bool,
 }
 
 #[derive(Debug, PartialEq)]
@@ -34,6 +37,8 @@ pub enum Standing {
     New,
     /// With the text that was trusted before.
     Changed(String),
+    /// A server's, with what it opens of this machine that the user has not agreed to.
+    Opens(Vec<String>),
 }
 
 impl Source {
@@ -54,14 +59,21 @@ impl Source {
         };
         let origin =
             path.as_ref().filter(|_| given.is_some()).map_or(PROJECT.into(), |path| path.display().to_string());
-        Ok(Self { contract: Arc::new(contract), path, origin, is_given: given.is_some() })
+        Ok(Self { contract: Arc::new(contract), path, origin, is_given: given.is_some(), is_served: false })
+    }
+
+    /// The server's contract if there is a server, and else as [`Source::find`].
+    pub fn in_force(site: &Site, journal: &Journal, given: Option<&Path>) -> Result<Self> {
+        let Some((origin, contract)) = journal.served() else { return Self::find(site, given) };
+        ensure!(given.is_none(), "{ONLY_THE_SERVERS}");
+        Ok(Self { contract, path: None, origin: origin.into(), is_given: false, is_served: true })
     }
 
     /// The contract that an earlier run's origin has now.
     pub fn of_origin(site: &Site, journal: &Journal, origin: &str) -> Result<Self> {
         let path = Path::new(origin);
-        if origin == PROJECT {
-            return Self::find(site, None);
+        if origin == PROJECT || site.server.is_some() {
+            return Self::in_force(site, journal, None);
         }
         if path.is_file() {
             // A change that landed since could have rewritten a file in the project.
@@ -70,7 +82,7 @@ impl Source {
         }
         let text = trusted_text(journal, origin)?.with_context(|| format!("the contract {origin} is gone"))?;
         let contract = Arc::new(Contract::parse(&text)?);
-        Ok(Self { contract, path: Some(path.into()), origin: origin.into(), is_given: true })
+        Ok(Self { contract, path: Some(path.into()), origin: origin.into(), is_given: true, is_served: false })
     }
 
     /// The project's contract as its ledger has it, else the built-in one. No file is read.
@@ -82,6 +94,7 @@ impl Source {
             path: text.map(|_| site.root().join(FILE_NAMES[0])),
             origin: PROJECT.into(),
             is_given: false,
+            is_served: false,
         })
     }
 
@@ -96,6 +109,11 @@ impl Source {
     }
 
     pub fn standing(&self, journal: &Journal) -> Result<Standing> {
+        if journal.served().is_some() {
+            ensure!(self.is_served, "{ONLY_THE_SERVERS}");
+            let lacking = journal.lacks_consent(&self.contract);
+            return Ok(if lacking.is_empty() { Standing::Trusted } else { Standing::Opens(lacking) });
+        }
         let trusted = journal.read(|state| state.trusted(&self.origin)).map(|(digest, _)| digest);
         let was_built_in = trusted.is_none_or(|digest| digest == Digest::of(BUILT_IN));
         // Deleting a contract loosens it, so that needs trust too.
@@ -108,21 +126,32 @@ impl Source {
 
     /// Puts it in force, unless a person has yet to accept it.
     pub fn require_trust(&self, site: &Site, journal: &Journal) -> Result<()> {
+        let standing = self.standing(journal)?;
+        if let Standing::Opens(rules) = &standing {
+            let rules = assent_core::text::some_of(rules, 5);
+            bail!("the server's contract opens more of this machine ({rules}); agree with `assent trust`");
+        }
         ensure!(
-            self.standing(journal)? == Standing::Trusted,
+            standing == Standing::Trusted,
             "{} is not trusted; read it, then run `{}`",
             self.name(site),
             self.trust_command()
         );
-        self.trust(journal, &site.user)
+        if self.is_served { Ok(()) } else { self.trust(journal, &site.user) }
     }
 
     pub fn trust(&self, journal: &Journal, by: &str) -> Result<()> {
+        if self.is_served {
+            return Ok(journal.consent(&self.contract)?);
+        }
         Ok(block_on(journal.trust(&self.origin, &self.contract, by))?)
     }
 
     /// What to call it in a message.
     pub fn name(&self, site: &Site) -> String {
+        if let Some(server) = site.server.as_ref().filter(|_| self.is_served) {
+            return format!("the contract of {}", server.url);
+        }
         let shown = |path: &PathBuf| path.strip_prefix(site.root()).unwrap_or(path).display().to_string();
         self.path.as_ref().map_or("the built-in contract".into(), shown)
     }

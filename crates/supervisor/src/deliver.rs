@@ -130,6 +130,7 @@ impl Supervisor {
             .with_context(|| format!("there is no recent run {id}"))?;
         ensure!(run.holder.is_none(), "{id} is still running");
         let change = self.workspace.load(&id.to_string())?.filter(|change| may_be_empty || !change.is_empty());
+        ensure!(change.is_some() || self.journal().is_here(&run), elsewhere(&run));
         Ok((run.subject.clone(), change.with_context(|| holds_nothing(&run))?))
     }
 
@@ -210,6 +211,15 @@ fn record_moves(journal: &Journal, workspace: &Workspace, by: Option<&str>) -> R
 
 fn record(journal: &Journal, run: RunId, status: ChangeStatus, files: usize, by: Option<&str>) -> Result<()> {
     Ok(block_on(journal.record(Event::Change { run, status, files, by: by.map(Into::into) })).map(drop)?)
+}
+
+/// For a run whose files are not in this checkout.
+pub fn elsewhere(run: &Run) -> String {
+    let place = run.runner().map_or("the server".into(), |member| format!("{member}'s machine"));
+    format!(
+        "the change of {0} is on {place}; a run or worker that waits there lands it, or else `assent land {0}`",
+        run.id
+    )
 }
 
 fn holds_nothing(run: &Run) -> String {

@@ -74,7 +74,8 @@ impl Witness for Examiner {
 
 impl Examiner {
     fn evidence(&self, gate: &Gate, content: &str, request: &Request) -> Result<Evidence> {
-        let salt = || self.supervisor.site.salt();
+        let salt =
+            || self.supervisor.journal().salt().map_or_else(|| self.supervisor.site.salt(), |salt| Ok(salt.into()));
         Ok(match (&gate.kind, self.changes()) {
             (GateKind::Command(command), _) => self.run_command(gate, command, content, request)?,
             (GateKind::Review(command), _) => self.run_review(gate, command, content, request)?,

@@ -107,7 +107,7 @@ impl Supervisor {
         self.check_enforceable(&fitting)?;
 
         let contract = self.authority.contract();
-        let subject = block_on(self.authority.start_run(RunStart {
+        let start = RunStart {
             agent: assignment.as_ref().map_or(agent, |one| one.given.agent.clone()),
             agent_version: self.version_of(program, &slot, &fitting)?,
             responsible: self.site.user.clone(),
@@ -116,7 +116,11 @@ impl Supervisor {
             origin: self.source.origin.clone(),
             contract: contract.digest,
             holder: self.journal().holder(),
-        }))?;
+        };
+        let subject = match from_queue {
+            true => block_on(self.authority.start_from_queue(start))?,
+            false => block_on(self.authority.start_run(start))?,
+        };
         let id = subject.run.context("the run has no id")?;
         let watch = self.watch(&subject)?;
         let permit = self
@@ -251,9 +255,7 @@ impl Started {
         let held = (!change.is_empty()).then_some(Event::Change { run, status: ChangeStatus::Held, files, by: None });
         let carried = resumes.map(|run| Event::Change { run, status: ChangeStatus::Resumed, files, by: None });
         let events = held.into_iter().chain(carried).chain([Event::RunEnded { run, exit: Some(exit) }]);
-        block_on(
-            supervisor.journal().transact(|pen| events.into_iter().try_for_each(|event| pen.write(event).map(drop))),
-        )?;
+        block_on(supervisor.journal().record_all(events.collect()))?;
         desk.turns.copy.release()?;
         if let Some(earlier) = resumes {
             supervisor.workspace.discard(&earlier.to_string())?;

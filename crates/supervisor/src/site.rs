@@ -11,7 +11,7 @@ use assent_enforce::credentials::Store;
 use assent_ledger::{Ledger, Location};
 use assent_workspace::Project;
 
-use crate::{Choice, Storage};
+use crate::{Choice, Server, Storage};
 
 /// Holds the token of the member on whose behalf a command runs. No sandbox gets it.
 pub const TOKEN_VARIABLE: &str = "ASSENT_TOKEN";
@@ -27,6 +27,8 @@ pub struct Site {
     /// `ASSENT_HOME`, which no sandbox sees.
     pub state_home: PathBuf,
     pub storage: Storage,
+    /// With one, the ledger and the contract are the server's, whatever `storage` holds.
+    pub server: Option<Server>,
 }
 
 impl Site {
@@ -45,6 +47,7 @@ impl Site {
         let state_home = cwd.join(folder("ASSENT_HOME").unwrap_or_else(|| xdg().join("assent")));
         Ok(Self {
             storage: Storage::find(project.root(), &state_home, &environment, &Choice::made())?,
+            server: Server::find(&Storage::local(project.root(), &state_home), &environment, &Choice::made())?,
             project,
             state_home,
             // An account that the system cannot name, as in many containers, is still one person.
@@ -57,7 +60,7 @@ impl Site {
 
     /// The same place with the checkout's own ledger, even if that has moved.
     pub fn with_local_ledger(&self) -> Self {
-        Self { storage: Storage::local(self.root(), &self.state_home), ..self.clone() }
+        Self { storage: Storage::local(self.root(), &self.state_home), server: None, ..self.clone() }
     }
 
     /// A project of the same database, of which this machine has no checkout. An empty folder stands in for it.
@@ -98,16 +101,31 @@ impl Site {
 
     /// Only to read. It fails if nothing has been recorded.
     pub fn ledger(&self) -> Result<Ledger> {
+        if self.server.is_some() {
+            return Ok(self.journal()?.ledger()?);
+        }
         Ok(Ledger::open_existing(self.location())?)
     }
 
+    pub fn has_ledger(&self) -> Result<bool> {
+        Ok(self.server.is_some() || self.location().exists()?)
+    }
+
     pub fn journal(&self) -> Result<Journal> {
+        if let Some(server) = &self.server {
+            return server.journal(self);
+        }
         Ok(Journal::open(self.location(), assent_gates::redact)?)
     }
 
     /// For commands that only look, and so should leave no trace in a folder that Assent has never seen.
     pub fn existing_journal(&self) -> Result<Option<Journal>> {
-        self.location().exists()?.then(|| self.journal()).transpose()
+        self.has_ledger()?.then(|| self.journal()).transpose()
+    }
+
+    /// A path for what goes by a ledger's ids, such as stored changes.
+    pub(crate) fn state_under(&self, journal: &Journal, name: &str) -> PathBuf {
+        if self.server.is_some() { journal.location().folder().join(name) } else { self.state(name) }
     }
 
     pub fn credentials(&self) -> Store {

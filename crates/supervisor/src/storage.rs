@@ -23,6 +23,7 @@ pub struct Choice {
     /// It may hold a password.
     pub database: Option<String>,
     pub project: Option<String>,
+    pub server: Option<String>,
 }
 
 impl Choice {
@@ -37,7 +38,11 @@ impl Choice {
 
     /// Hands the choice on to another `assent` process.
     pub fn variables(self) -> impl Iterator<Item = (&'static str, String)> {
-        let values = [(DATABASE_VARIABLE, self.database), (PROJECT_VARIABLE, self.project)];
+        let values = [
+            (DATABASE_VARIABLE, self.database),
+            (PROJECT_VARIABLE, self.project),
+            (crate::SERVER_VARIABLE, self.server),
+        ];
         values.into_iter().filter_map(|(name, value)| Some((name, value?)))
     }
 }

@@ -32,7 +32,7 @@ pub struct Parts {
 impl Supervisor {
     /// `patience` is how long an action waits for a person when the contract does not say.
     pub fn open(
-        site: Site,
+        mut site: Site,
         journal: Journal,
         source: Source,
         observer: Arc<dyn Observer>,
@@ -40,8 +40,15 @@ impl Supervisor {
     ) -> Result<Self> {
         site.check_project()?;
         source.require_trust(&site, &journal)?;
-        let credentials = site.credentials().list()?;
-        let workspace = open_workspace(&site, reads::reveal(&site, &source.contract), &credentials)?;
+        let mut credentials = site.credentials().list()?;
+        // To a server, the person at this machine is the token's member.
+        if let Some(member) = journal.member() {
+            credentials.iter_mut().filter(|one| one.person == site.user).for_each(|one| one.person = member.into());
+            site.user = member.into();
+            let observer = observer.clone();
+            journal.tell_of_outages(Some(Box::new(move |news| observer.note(news))));
+        }
+        let workspace = open_workspace(&site, &journal, reads::reveal(&site, &source.contract), &credentials)?;
         crate::deliver::record_recovery(&journal, &workspace, &*observer)?;
         crate::rescue::rescue(&journal, &workspace, &*observer)?;
         let authority = Authority::new(journal, &source.origin, source.contract.clone(), patience);
@@ -98,16 +105,21 @@ impl std::ops::Deref for Supervisor {
 impl Site {
     /// For commands that handle stored changes and start no sandbox.
     pub fn workspace(&self, journal: &Journal, observer: &dyn Observer) -> Result<Workspace> {
-        let workspace = open_workspace(self, None, &self.credentials().list()?)?;
+        let workspace = open_workspace(self, journal, None, &self.credentials().list()?)?;
         crate::deliver::record_recovery(journal, &workspace, observer)?;
         crate::rescue::rescue(journal, &workspace, observer)?;
         Ok(workspace)
     }
 }
 
-fn open_workspace(site: &Site, reveal: Option<Reveal>, credentials: &[Credential]) -> Result<Workspace> {
+fn open_workspace(
+    site: &Site,
+    journal: &Journal,
+    reveal: Option<Reveal>,
+    credentials: &[Credential],
+) -> Result<Workspace> {
     let conceal = secret_files(credentials).chain([site.state_home.clone(), site.user_home.clone()]).collect();
-    Ok(Workspace::open(site.project.clone(), &site.state("workspace"), Options { reveal, conceal })?)
+    Ok(Workspace::open(site.project.clone(), &site.state_under(journal, "workspace"), Options { reveal, conceal })?)
 }
 
 pub(crate) fn secret_files(credentials: &[Credential]) -> impl Iterator<Item = std::path::PathBuf> {

@@ -15,6 +15,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 pub use self::question::Question;
+pub use self::records::Lookup;
 use self::records::Records;
 
 #[derive(Debug, thiserror::Error)]
@@ -197,7 +198,7 @@ impl Trace {
 }
 
 impl Chain {
-    fn read(records: Records, subject: &Subject) -> Result<Self> {
+    fn read(records: impl Lookup, subject: &Subject) -> Result<Self> {
         let mut chain = Self {
             agent: subject.agent.clone(),
             run: subject.run,
@@ -222,7 +223,7 @@ impl Chain {
     }
 }
 
-fn examined(records: Records, gates: Vec<GateOutcome>) -> Result<Vec<Examined>> {
+fn examined(records: impl Lookup, gates: Vec<GateOutcome>) -> Result<Vec<Examined>> {
     let examine = |GateOutcome { gate, result, verdict, evidence: id }| {
         let record = id.map(|id| records.get(id.0)).transpose()?.flatten();
         let (summary, attester) = match record.map(|record| (record.event, record.via)) {

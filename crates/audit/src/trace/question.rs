@@ -7,7 +7,7 @@ use assent_ledger::Ledger;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{Chain, Examined, Records, Result, examined};
+use super::{Chain, Examined, Lookup, Records, Result, examined};
 use crate::replay::Redactor;
 
 #[derive(Debug, Serialize)]
@@ -39,7 +39,16 @@ pub struct Question {
 impl Question {
     /// `status` and `live` are what the state says of it now.
     pub fn read(ledger: &Ledger, id: ApprovalId, status: ApprovalStatus, live: Option<&Approval>) -> Result<Self> {
-        let records = Records(ledger);
+        Self::look_up(Records(ledger), id, status, live)
+    }
+
+    /// The same without a ledger at hand.
+    pub fn look_up(
+        records: impl Lookup + Copy,
+        id: ApprovalId,
+        status: ApprovalStatus,
+        live: Option<&Approval>,
+    ) -> Result<Self> {
         let (asked, decided) = records.request(id)?;
         let Decided { request, decision, .. } = *decided;
         let (diff, is_cut) = match records.get(id.0 + 1)?.map(|record| record.event) {

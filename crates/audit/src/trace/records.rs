@@ -23,15 +23,11 @@ pub struct Answers {
     pub used_by: Option<Dated>,
 }
 
-impl Records<'_> {
-    pub fn get(self, position: u64) -> Result<Option<Record>> {
-        if position >= self.0.size()? {
-            return Ok(None);
-        }
-        self.0.get(position)?.map(|bytes| decode(position, &bytes)).transpose()
-    }
+/// Single records, which is all that a request for approval is read from.
+pub trait Lookup {
+    fn get(&self, position: u64) -> Result<Option<Record>>;
 
-    pub fn decision(self, position: u64) -> Result<Option<Dated>> {
+    fn decision(&self, position: u64) -> Result<Option<Dated>> {
         Ok(match self.get(position)? {
             Some(Record { time, event: Event::Decision(decided), .. }) => Some((time, decided)),
             _ => None,
@@ -39,11 +35,28 @@ impl Records<'_> {
     }
 
     /// The decision that opened a request.
-    pub fn request(self, id: ApprovalId) -> Result<Dated> {
+    fn request(&self, id: ApprovalId) -> Result<Dated> {
         let opened = self.decision(id.0)?.filter(|(_, asked)| asked.decision.approval == Some(id));
         opened.ok_or_else(|| Error::NotFound(format!("request {id}")))
     }
+}
 
+impl<F: Fn(u64) -> Result<Option<Record>>> Lookup for F {
+    fn get(&self, position: u64) -> Result<Option<Record>> {
+        self(position)
+    }
+}
+
+impl Lookup for Records<'_> {
+    fn get(&self, position: u64) -> Result<Option<Record>> {
+        if position >= self.0.size()? {
+            return Ok(None);
+        }
+        self.0.get(position)?.map(|bytes| decode(position, &bytes)).transpose()
+    }
+}
+
+impl Records<'_> {
     /// What became of a request before the position `until`.
     pub fn answers(self, id: ApprovalId, until: u64) -> Result<Answers> {
         let mut answers = Answers::default();

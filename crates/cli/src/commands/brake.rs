@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::{Result, bail, ensure};
-use assent_authority::{Braked, Journal};
+use assent_authority::{Braked, Journal, block_on};
 use assent_core::text::some_of;
 use assent_core::{Order, RunId, Scope};
 use assent_supervisor::{Site, TOKEN_VARIABLE};
@@ -41,21 +41,8 @@ impl Command {
         };
         let scope = run.map(Scope::Run).or(agent.map(Scope::Agent)).unwrap_or(Scope::Project);
         let site = Site::here()?;
-        // Given in the wrong folder, an order would seem to work and halt nothing.
-        if site.location().is_shared() {
-            // A database that cannot be reached is the brake's to deal with.
-            let is_unknown = site.location().exists().is_ok_and(|exists| !exists);
-            ensure!(!is_unknown, "{} does not exist; see `assent projects`", site.location());
-        } else {
-            site.check_project()?;
-        }
-        let is_new = !site.location().is_shared() && !site.location().exists()?;
-        let Braked { is_recorded, unacknowledged } = Journal::brake_at(
-            site.location(),
-            assent_supervisor::redact,
-            (&site.user, site.environment.get(TOKEN_VARIABLE).map(String::as_str)),
-            (order, scope.clone(), reason.as_deref()),
-        )?;
+        let is_new = site.server.is_none() && !site.location().is_shared() && !site.location().exists()?;
+        let Braked { is_recorded, unacknowledged } = give(&site, order, scope.clone(), reason.as_deref())?;
         if !is_recorded {
             ui::say("the ledger cannot be written now; the order holds, and will be recorded later");
         }
@@ -67,6 +54,7 @@ impl Command {
             );
         }
         let what = match &scope {
+            Scope::Project if let Some(server) = &site.server => format!("the project at {}", server.url),
             Scope::Project if site.location().is_shared() => site.location().to_string(),
             Scope::Project => format!("the project {}", site.root().display()),
             scope => scope.to_string(),
@@ -84,4 +72,21 @@ impl Command {
         }
         Ok(ExitCode::SUCCESS)
     }
+}
+
+fn give(site: &Site, order: Order, scope: Scope, reason: Option<&str>) -> Result<Braked> {
+    if site.server.is_some() {
+        let journal = site.journal()?;
+        return Ok(block_on(journal.brake(&super::people::caller(site, &journal)?, order, scope, reason))?);
+    }
+    // Given in the wrong folder, an order would seem to work and halt nothing.
+    if site.location().is_shared() {
+        // A database that cannot be reached is the brake's to deal with.
+        let is_unknown = site.location().exists().is_ok_and(|exists| !exists);
+        ensure!(!is_unknown, "{} does not exist; see `assent projects`", site.location());
+    } else {
+        site.check_project()?;
+    }
+    let giver = (site.user.as_str(), site.environment.get(TOKEN_VARIABLE).map(String::as_str));
+    Ok(Journal::brake_at(site.location(), assent_supervisor::redact, giver, (order, scope, reason))?)
 }

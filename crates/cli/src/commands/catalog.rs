@@ -27,6 +27,8 @@ impl Served {
             site.check_project()?;
             let (source, journal) = (Source::find(&site, given)?, site.journal()?);
             contract::ask_for_trust(&site, &journal, &source)?;
+            // Machines get it from the ledger's folder, so it has to be there by now.
+            site.salt()?;
             return Ok(Self { own: Some(Files::open(site.clone(), journal, source, true)?), site });
         };
         // A wrong address or secret should stop the start, not each request.

@@ -13,6 +13,7 @@ use assent_core::{ChangeStatus, Code, Decision, Run, RunId, Verdict};
 use assent_supervisor::{Delivery, Site, Source, Supervisor, Wanted};
 use assent_workspace::Workspace;
 
+use super::connect::{await_approval, is_for_others};
 use super::{HELD, contract, review};
 use crate::ui::{self, Screen};
 
@@ -53,7 +54,8 @@ impl Command {
         match self {
             Self::Diff { run } => {
                 let workspace = site.workspace(&journal, &screen)?;
-                match pick(&journal, run, is_held)? {
+                match pick(&journal, &workspace, run, is_held)? {
+                    Some(run) if !is_ours(&journal, &workspace, &run) => bail!(assent_supervisor::elsewhere(&run)),
                     Some(run) => show_diff(&workspace, run.id)?,
                     None => ui::say("no run holds a change"),
                 }
@@ -62,7 +64,8 @@ impl Command {
             Self::Discard { run } => {
                 let workspace = site.workspace(&journal, &screen)?;
                 // Not simply the latest held one: that could be older work which the user has in no way pointed at.
-                let run = pick(&journal, run, |run| run.change.is_some())?.context("no run holds a change")?;
+                let run =
+                    pick(&journal, &workspace, run, |run| run.change.is_some())?.context("no run holds a change")?;
                 assent_supervisor::discard(&journal, &workspace, &run, &site.user)?;
                 ui::say(format_args!("discarded the change of {}", run.id));
             }
@@ -88,7 +91,7 @@ fn land(site: Site, journal: Journal, words: &[PathBuf], recheck: bool) -> Resul
         true => run.change == Some(ChangeStatus::Held),
         false => workspace.load(&run.id.to_string()).is_ok_and(|change| change.is_some()),
     };
-    let run = pick(&journal, named, is_candidate)?.context("no run holds a change")?;
+    let run = pick(&journal, &workspace, named, is_candidate)?.context("no run holds a change")?;
     drop(workspace);
     let supervisor = supervisor_of(site, journal, &run)?;
     let code = deliver(&supervisor, run.id, Wanted { paths, recheck, approval: None }, ui::has_terminal());
@@ -107,6 +110,14 @@ pub fn deliver(supervisor: &Supervisor, run: RunId, mut wanted: Wanted, may_ask:
     loop {
         match try_to_land(supervisor, run, &mut wanted)? {
             Delivery::Landed(_) => return Ok(ExitCode::SUCCESS),
+            Delivery::Held(Decision { verdict: Verdict::Escalate, approval: Some(id), .. })
+                if may_ask && is_for_others(supervisor.journal(), id) =>
+            {
+                if !await_approval(supervisor.journal(), run, id) {
+                    return Ok(HELD.into());
+                }
+                wanted = Wanted { approval: Some(id), recheck: false, ..wanted };
+            }
             Delivery::Held(Decision { verdict: Verdict::Escalate, approval: Some(id), .. })
                 if may_ask && wants_to_approve(&supervisor.workspace, run)? =>
             {
@@ -164,10 +175,23 @@ pub fn find_run(journal: &Journal, id: RunId) -> Result<Run> {
     }
 }
 
-/// The run that was named, else the latest that fits.
-fn pick(journal: &Journal, named: Option<RunId>, fits: impl Fn(&Run) -> bool) -> Result<Option<Run>> {
+/// A machine's name can change, so a stored change counts too.
+fn is_ours(journal: &Journal, workspace: &Workspace, run: &Run) -> bool {
+    journal.is_here(run) || workspace.load(&run.id.to_string()).is_ok_and(|change| change.is_some())
+}
+
+/// The run that was named, else the latest of this checkout that fits.
+fn pick(
+    journal: &Journal,
+    workspace: &Workspace,
+    named: Option<RunId>,
+    fits: impl Fn(&Run) -> bool,
+) -> Result<Option<Run>> {
     match named {
         Some(id) => find_run(journal, id).map(Some),
-        None => Ok(journal.read(|state| state.runs().rev().find(|run| fits(run)).cloned())),
+        None => {
+            Ok(journal
+                .read(|state| state.runs().rev().find(|run| fits(run) && is_ours(journal, workspace, run)).cloned()))
+        }
     }
 }

@@ -24,7 +24,15 @@ const ACTION_LIMIT: u64 = 16 << 20;
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Accept the project's contract as it is now
-    Trust(ContractChoice),
+    ///
+    /// Under a server, agree to what its contract opens of this machine.
+    Trust {
+        #[command(flatten)]
+        choice: ContractChoice,
+        /// Make it the server's contract, for everyone; takes the role admin
+        #[arg(long)]
+        publish: bool,
+    },
     /// Check a contract for mistakes, and show what it means
     Check(ContractChoice),
     /// Read actions as JSON Lines and print what the contract says of each, with no effect and no record
@@ -46,8 +54,10 @@ impl Command {
     pub fn execute(self) -> Result<ExitCode> {
         let site = Site::here()?;
         match self {
-            Self::Trust(choice) => {
-                let (source, journal) = (Source::find(&site, choice.path.as_deref())?, site.journal()?);
+            Self::Trust { choice, publish: true } => super::connect::publish(&site, choice.path.as_deref())?,
+            Self::Trust { choice, .. } => {
+                let journal = site.journal()?;
+                let source = Source::in_force(&site, &journal, choice.path.as_deref())?;
                 show_what_is_new(&source, &source.standing(&journal)?)?;
                 source.trust(&journal, &site.user)?;
                 journal.close()?;
@@ -80,10 +90,14 @@ pub fn ask_for_trust(site: &Site, journal: &Journal, source: &Source) -> Result<
     Ok(())
 }
 
-fn show_what_is_new(source: &Source, standing: &Standing) -> io::Result<()> {
+pub fn show_what_is_new(source: &Source, standing: &Standing) -> io::Result<()> {
     let out = &mut anstream::stderr();
     match standing {
         Standing::Trusted => Ok(()),
+        Standing::Opens(rules) => {
+            ui::say("the server's contract opens this much more of your machine to agents and gates:");
+            rules.iter().try_for_each(|rule| writeln!(out, "  {}", safe(rule)))
+        }
         Standing::New => describe(out, &source.contract),
         Standing::Changed(before) => {
             ui::say("the contract has changed since you trusted it:");

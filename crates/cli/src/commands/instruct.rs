@@ -101,9 +101,11 @@ impl Instruct {
             }
             typed => typed,
         };
-        let found = Source::find(site, choice.path.as_deref())?;
-        contract::ask_for_trust(site, journal, &found)?;
-        found.require_trust(site, journal)?;
+        let found = Source::in_force(site, journal, choice.path.as_deref())?;
+        if !found.is_served {
+            contract::ask_for_trust(site, journal, &found)?;
+            found.require_trust(site, journal)?;
+        }
         let authority = Authority::new(journal.clone(), &found.origin, found.contract, Duration::ZERO);
         let new = NewInstruction { agent: agent.clone(), task, text, source, owner };
         writeln!(io::stdout(), "{}", block_on(authority.instruct(&caller, new))?)?;

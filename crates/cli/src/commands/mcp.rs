@@ -73,7 +73,8 @@ impl Mcp {
             site = Site::here()?;
             site.check_project().ok().context(advice)?;
         }
-        let (source, journal) = (Source::find(&site, given.as_deref())?, site.journal()?);
+        let journal = site.journal()?;
+        let source = Source::in_force(&site, &journal, given.as_deref())?;
         let supervisor = Supervisor::open(site, journal, source, Arc::new(Screen::default()), PATIENCE)?;
         let Some(address) = self.listen else { return Ok((supervisor, None)) };
         let listener = TcpListener::bind(address).with_context(|| format!("cannot listen at {address}"))?;

@@ -5,6 +5,7 @@ mod allow;
 mod brake;
 mod catalog;
 mod changes;
+mod connect;
 mod console;
 mod contract;
 mod credential;
@@ -29,14 +30,15 @@ mod work;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Result, ensure};
-use assent_supervisor::{HALTED, Verb};
+use anyhow::{Result, bail, ensure};
+use assent_supervisor::{HALTED, Site, Verb};
 
 pub use self::agent::hook_if_asked;
 
 /// The change is held, or the work was reported blocked.
 const HELD: u8 = 75;
 const COULD_NOT_START: u8 = 78;
+const ON_THE_SERVER: &str = "run this on the server, or leave it with `assent disconnect`";
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -60,6 +62,8 @@ pub enum Command {
     Console(console::Console),
     Projects(projects::Projects),
     TestNotice(test_notice::TestNotice),
+    #[command(flatten)]
+    Connect(connect::Command),
     Work(work::Work),
     #[command(flatten)]
     Instruct(instruct::Command),
@@ -101,6 +105,11 @@ impl Command {
             !(self.is_for_people() && Verb::is_inside_run() && std::env::var_os("ASSENT_HOME").is_none()),
             "this command has no effect inside a run; ask the user to run it in their own terminal"
         );
+        if let Some(advice) = self.advice_under_server()
+            && let Some(server) = Site::here()?.server
+        {
+            bail!("this project is under {}; {advice}", server.url);
+        }
         let ends_runs = matches!(self, Self::Run(_) | Self::Work(_) | Self::Serve(_));
         let code = self.dispatch();
         if ends_runs {
@@ -109,16 +118,30 @@ impl Command {
         code
     }
 
+    /// For the commands that need the ledger's own store or the contract's file.
+    fn advice_under_server(&self) -> Option<&'static str> {
+        match self {
+            Self::Init(_) | Self::Allow(_) | Self::Ledger(ledger::Command::Suggest(_)) => Some(
+                "run this on the server, or edit a contract and have an admin put it in force with `assent trust --publish`",
+            ),
+            Self::Console(_) => Some("its console is at that address"),
+            Self::Serve(_) => Some(ON_THE_SERVER),
+            Self::Ledger(command) => command.needs_store().then_some(ON_THE_SERVER),
+            _ => None,
+        }
+    }
+
     /// Refusals name these, so agents try them.
     fn is_for_people(&self) -> bool {
         matches!(
             self,
             Self::Allow(_)
-                | Self::Contract(contract::Command::Trust(_))
+                | Self::Contract(contract::Command::Trust { .. })
                 | Self::Review(_)
                 | Self::Changes(_)
                 | Self::Brake(_)
                 | Self::Credential(_)
+                | Self::Connect(_)
                 | Self::Console(_)
         )
     }
@@ -140,6 +163,7 @@ impl Command {
             Self::Console(command) => command.execute(),
             Self::Projects(command) => command.execute(),
             Self::TestNotice(command) => command.execute(),
+            Self::Connect(command) => command.execute(),
             Self::Work(command) => command.execute(),
             Self::Instruct(command) => command.execute(),
             Self::People(command) => command.execute(),

@@ -4,8 +4,8 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use assent_audit::trace::Question;
-use assent_authority::{Journal, block_on};
+use assent_audit::trace::{self, Question};
+use assent_authority::{Authority, Journal, block_on};
 use assent_core::contract::GateKind;
 use assent_core::{Approval, ApprovalId, ApprovalStatus, Caller, Event, Evidence, GateResult, Need, RunId};
 use assent_supervisor::{Site, Source, Wanted};
@@ -80,7 +80,9 @@ impl Command {
                 ui::say(format_args!("approved {id}: {}", safe(&approval.summary)));
                 let run = approval.lands.map(|run| changes::find_run(&journal, run)).transpose()?;
                 // A run that is still going lands its own change.
-                if let Some(run) = run.filter(|run| run.holder.is_none()) {
+                if let Some(run) = run.as_ref().filter(|run| !journal.is_here(run)) {
+                    ui::say(safe(&assent_supervisor::elsewhere(run)));
+                } else if let Some(run) = run.filter(|run| run.holder.is_none()) {
                     let supervisor = changes::supervisor_of(site, journal, &run)?;
                     let code = changes::deliver(
                         &supervisor,
@@ -105,7 +107,8 @@ impl Command {
                 ui::say(format_args!("accepted {fingerprint}; `assent land` tries the held change again"));
             }
             Self::Attest { contract, gate, content, result, note } => {
-                let contract = Source::find(&site, contract.path.as_deref())?.contract;
+                let Source { contract, origin, is_served, .. } =
+                    Source::in_force(&site, &journal, contract.path.as_deref())?;
                 let Some(GateKind::Attested { by, .. }) = contract.gate(&gate).map(|gate| &gate.kind) else {
                     bail!("the contract has no gate `{gate}` with attested_by");
                 };
@@ -114,13 +117,13 @@ impl Command {
                     bail!("only {by} can attest {gate}");
                 }
                 let evidence = Evidence::new(if result == "pass" { GateResult::Pass } else { GateResult::Fail }, note);
-                let need = Need { gate, content, contract: contract.digest };
-                let position = block_on(journal.record(Event::Evidence {
-                    need,
-                    evidence,
-                    attester: Some(by.clone()),
-                    run: None,
-                }))?;
+                let position = if is_served {
+                    let authority = Authority::new(journal.clone(), &origin, contract, Default::default());
+                    block_on(authority.attest(&caller, &gate, &content, evidence))?.0
+                } else {
+                    let (need, attester) = (Need { gate, content, contract: contract.digest }, Some(by.clone()));
+                    block_on(journal.record(Event::Evidence { need, evidence, attester, run: None }))?
+                };
                 ui::say(format_args!("recorded e{position}"));
             }
         }
@@ -156,14 +159,15 @@ fn list(site: &Site, journal: &Journal, only: Option<ApprovalId>, json: bool) ->
         None if live.is_empty() && !json => ui::say("nothing waits for a person"),
         _ => {}
     }
-    let ledger = site.ledger()?;
-    let lands = live.iter().any(|approval| approval.lands.is_some());
+    let get = |position| journal.get(position).map_err(|error| trace::Error::Unreadable(position, error.to_string()));
+    let is_here = |run| journal.read(|state| state.run(run).is_some_and(|run| journal.is_here(run)));
+    let lands = live.iter().filter_map(|approval| approval.lands).any(is_here);
     let workspace = lands.then(|| site.workspace(journal, &Screen::default())).transpose()?;
     let write_all = |out: &mut dyn Write| {
         live.iter().try_for_each(|approval| {
             let is_open = approval.approved_by.is_none();
             let status = if is_open { ApprovalStatus::Open } else { ApprovalStatus::Approved };
-            let question = Question::read(&ledger, approval.id, status, Some(approval))?;
+            let question = Question::look_up(get, approval.id, status, Some(approval))?;
             let held = workspace.as_ref().zip(approval.lands);
             let diff = held.map(|(workspace, run)| held_diff(workspace, run)).transpose()?.flatten();
             let diff = diff.or_else(|| site.diff_of_push(&question.action));
@@ -195,6 +199,13 @@ fn write(out: &mut dyn Write, question: &Question) -> Result<()> {
     match &question.diff {
         Some(diff) => ui::write_diff(out, diff.as_bytes())?,
         None => write_hop(out, "action", &serde_json::to_string_pretty(action)?)?,
+    }
+    if question.is_cut {
+        write_hop(
+            out,
+            "cut off",
+            "the diff was too long to record; `assent diff` on the run's machine shows all of it",
+        )?;
     }
     Ok(writeln!(out)?)
 }

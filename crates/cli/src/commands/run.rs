@@ -76,7 +76,7 @@ impl Run {
         if let Some(run) = self.resume.filter(|_| self.contract.path.is_none()) {
             return Source::of_origin(site, journal, &changes::find_run(journal, run)?.origin);
         }
-        let source = Source::find(site, self.contract.path.as_deref())?;
+        let source = Source::in_force(site, journal, self.contract.path.as_deref())?;
         let is_first_run = source.path.is_none() && journal.read(|state| state.size() == 0);
         let offer = "This project has no contract. Write one that runs its tests and opens its package hosts?";
         if is_first_run && ui::has_terminal() && ui::confirm(offer, true)? {

@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::process::ExitCode;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 use assent_authority::{Error, Journal};
@@ -12,6 +13,8 @@ use assent_supervisor::{Job, Order, Site, Source, Supervisor, Unservable, Wanted
 use super::run::{self, PATIENCE_AT_A_TERMINAL, PATIENCE_UNATTENDED};
 use super::{COULD_NOT_START, ContractChoice, HALTED, changes, contract};
 use crate::ui::{self, ACCENT, Screen, safe};
+
+const RETRY_AFTER: Duration = Duration::from_secs(1);
 
 /// Serve an agent's queue in order, with one sandbox for each instruction
 #[derive(clap::Args)]
@@ -47,16 +50,29 @@ impl Work {
     fn serve(&self) -> Result<ExitCode> {
         let site = Site::here()?;
         site.check_project()?;
-        let journal = site.journal()?;
+        let journal = self.journal(&site)?;
         let worker = Worker::start(&site, journal.clone(), &self.agent)?;
-        let source = Source::find(&site, self.contract.path.as_deref())?;
+        let source = Source::in_force(&site, &journal, self.contract.path.as_deref())?;
         contract::ask_for_trust(&site, &journal, &source)?;
         source.require_trust(&site, &journal)?;
         let mut last_failure = ExitCode::SUCCESS;
-        while let Some(job) = self.next(&worker)? {
-            let id = job.instruction();
+        while let Some(job) = self.next(&worker, &journal)? {
+            let (id, is_landing) = (job.instruction(), matches!(job, Job::Land(..)));
             let (code, unservable) = match self.carry_out(&site, &journal, &source.origin, job) {
+                landed if is_landing => {
+                    landed.inspect_err(ui::error).ok();
+                    continue;
+                }
                 Ok(code) => (code, None),
+                Err(error) if matches!(error.downcast_ref(), Some(Error::Taken(_))) => {
+                    ui::say(&error);
+                    worker.let_go()?;
+                    continue;
+                }
+                Err(error) if is_away(&error) => {
+                    std::thread::sleep(RETRY_AFTER);
+                    continue;
+                }
                 Err(error) if is_paused(&error) => continue,
                 Err(error) if error.is::<Unservable>() => {
                     ui::say(format_args!("{id} is revoked: {}", safe(&error.to_string())));
@@ -77,11 +93,35 @@ impl Work {
         Ok(last_failure)
     }
 
+    /// A worker that stays may well start before its server does.
+    fn journal(&self, site: &Site) -> Result<Journal> {
+        let mut has_said = false;
+        loop {
+            match site.journal() {
+                Err(error) if self.stays() && is_away(&error) => {
+                    if !std::mem::replace(&mut has_said, true) {
+                        ui::say(format_args!("waiting: {}", safe(&format!("{error:#}"))));
+                    }
+                    std::thread::sleep(RETRY_AFTER);
+                }
+                journal => return journal,
+            }
+        }
+    }
+
     fn stays(&self) -> bool {
         !self.once && !self.until_idle
     }
 
-    fn next(&self, worker: &Worker) -> Result<Option<Job>> {
+    /// During a job, its supervisor tells of outages.
+    fn next(&self, worker: &Worker, journal: &Journal) -> Result<Option<Job>> {
+        journal.tell_of_outages(Some(Box::new(|news| ui::say(safe(news)))));
+        let job = self.await_job(worker);
+        journal.tell_of_outages(None);
+        job
+    }
+
+    fn await_job(&self, worker: &Worker) -> Result<Option<Job>> {
         if let Some(job) = worker.take(false)? {
             return Ok(Some(job));
         }
@@ -110,6 +150,10 @@ impl Work {
                 let started = supervisor.run(order, Supervisor::head_start()?)?;
                 run::see_through(supervisor, started, self.no_land, false)
             }
+            Job::Land(run, approval) => {
+                let supervisor = changes::supervisor_of(site.clone(), journal.clone(), &run)?;
+                changes::deliver(&supervisor, run.id, Wanted { approval: Some(approval), ..Wanted::default() }, false)
+            }
             Job::Conclude(run) => {
                 ui::say(format_args!("{} had ended when its worker died", run.id));
                 let is_due = run.exit == Some(0) && run.change == Some(ChangeStatus::Held);
@@ -132,6 +176,10 @@ fn announce(journal: &Journal, id: InstructionId) {
         let text = format!("from {}: {}", one.responsible, one.summary.replace('\n', " "));
         ui::say(format_args!("{ACCENT}{id}{ACCENT:#} {}", safe(&text)));
     }
+}
+
+fn is_away(error: &anyhow::Error) -> bool {
+    error.downcast_ref().is_some_and(Error::is_away)
 }
 
 /// A pause is waited out. A `stop` or a spent budget would meet the next try too.

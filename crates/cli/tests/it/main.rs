@@ -20,6 +20,7 @@ mod mcp;
 mod operations;
 mod promises;
 mod pushes;
+mod remote;
 mod runaways;
 mod support;
 mod turns;

@@ -42,7 +42,8 @@ pub async fn list(State(app): State<App>, reader: Reader) -> Result<Json<Value>>
     let open: Vec<Approval> = live.await?.into_iter().filter(waits).collect();
     app.blocking(move |app| {
         let ledger = app.ledger()?;
-        let read = |one: &Approval| Question::read(&ledger, one.id, ApprovalStatus::Open, Some(one));
+        let brief = |question| Question { diff: None, is_cut: false, ..question };
+        let read = |one: &Approval| Question::read(&ledger, one.id, ApprovalStatus::Open, Some(one)).map(brief);
         Ok(Json(json!({ "approvals": open.iter().map(read).collect::<Result<Vec<_>, _>>()? })))
     })
     .await

@@ -27,7 +27,7 @@ pub struct Log {
 impl Log {
     pub fn execute(self) -> Result<ExitCode> {
         let site = Site::here()?;
-        if !site.location().exists()? {
+        if !site.has_ledger()? {
             ui::say("nothing has been recorded in this project");
             return Ok(ExitCode::SUCCESS);
         }

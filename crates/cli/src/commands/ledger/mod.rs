@@ -11,6 +11,7 @@ mod published;
 mod replay;
 mod suggest;
 
+use std::cell::OnceCell;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -20,6 +21,7 @@ use anyhow::{Context, Result, ensure};
 use assent_audit::History;
 use assent_ledger::{Checkpoint, Ledger, Pins};
 use assent_supervisor::Site;
+use tempfile::TempDir;
 
 pub use self::copies::move_if_new;
 use self::published::Published;
@@ -55,9 +57,18 @@ pub struct Records {
     /// One or more earlier checkpoints, which the history must extend
     #[arg(long, value_name = "FILE")]
     checkpoint: Option<PathBuf>,
+    /// A server's records under its signature, for as long as the command runs.
+    #[arg(skip)]
+    fetched: OnceCell<TempDir>,
 }
 
 impl Command {
+    /// Whether a copy of the records will not do.
+    pub fn needs_store(&self) -> bool {
+        use proofs::Command::{Key, Receipt};
+        matches!(self, Self::Checkpoint(_) | Self::Copies(_) | Self::Proofs(Receipt { .. } | Key { action: Some(_) }))
+    }
+
     pub fn execute(self) -> Result<ExitCode> {
         match self {
             Self::Log(command) => command.execute(),
@@ -88,14 +99,28 @@ impl Records {
             return Ok((History::Bundle(dir.clone()), pins));
         }
         let site = Site::here()?;
+        if site.server.is_some() {
+            let folder = tempfile::tempdir_in(site.create_state_home()?)?;
+            export(&site, folder.path())?;
+            return Ok((History::Bundle(self.fetched.get_or_init(|| folder).path().into()), pins));
+        }
         pins.checkpoints.extend(Published::of(&site)?.read_back());
         Ok((History::Ledger(site.ledger()?.into()), pins))
     }
 }
 
+fn export(site: &Site, folder: &Path) -> Result<Checkpoint> {
+    if site.server.is_none() {
+        return Ok(recovered(site)?.export(folder)?);
+    }
+    let journal = site.journal()?;
+    let signature = journal.signature()?;
+    Ok(journal.ledger()?.export_signed(folder, signature)?)
+}
+
 /// First closes what a crash left open. A ledger that cannot be written can still be read.
 fn recovered(site: &Site) -> Result<Ledger> {
-    site.existing_journal().ok();
+    site.server.is_none().then(|| site.existing_journal());
     site.ledger()
 }
 

@@ -57,11 +57,14 @@ impl Command {
                 return Ok(if is_intact { ExitCode::SUCCESS } else { ExitCode::FAILURE });
             }
             Self::Export { dir } => {
-                let size = ledger()?.export(&dir)?.size();
+                let size = super::export(&Site::here()?, &dir)?.size();
                 ui::say(format_args!("exported {} to {}", count(size as usize, "record"), dir.display()));
             }
             Self::Receipt { id } => {
                 writeln!(out, "{}", serde_json::to_string_pretty(&Receipt::of(&ledger()?, id)?)?)?;
+            }
+            Self::Key { action: None } if Site::here()?.server.is_some() => {
+                write!(out, "{}", Site::here()?.journal()?.signature()?.0)?;
             }
             Self::Key { action: None } => write!(out, "{}", ledger()?.durable_checkpoint()?.0)?,
             Self::Key { action: Some(KeyAction::Rotate) } => {

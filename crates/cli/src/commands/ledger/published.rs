@@ -48,7 +48,9 @@ pub struct Published {
 /// Returns at once: another process publishes, and the next command to get here reports its failure.
 pub fn publish_in_background() {
     let start = || {
-        let Some(site) = Site::here().and_then(keeper).ok().filter(|site| site.state(SETTINGS).exists()) else {
+        let Some(site) =
+            Site::here().and_then(keeper).ok().filter(|site| site.server.is_none() && site.state(SETTINGS).exists())
+        else {
             return Ok(());
         };
         if let Ok(failure) = fs::read_to_string(site.state(FAILURE)) {
