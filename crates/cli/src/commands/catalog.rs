@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use assent_authority::Journal;
-use assent_core::{ApprovalId, RunId};
+use assent_authority::{Journal, block_on};
+use assent_core::{ApprovalId, Event, RunId};
 use assent_ledger::Location;
 use assent_server::{Catalog, Host, HostError, Landed, Project};
 use assent_supervisor::{Delivery, Site, Source, Standing, Supervisor, Wanted};
@@ -90,9 +90,27 @@ impl Catalog for Served {
             return Ok(None);
         }
         let journal = site.journal()?;
-        let source = Source::in_ledger(&site, &journal)?;
-        Ok(Some(Files::open(site, journal, source, false)?.into()))
+        ensure_a_contract(&site, &journal)?;
+        loop {
+            let files = Files::open(site.clone(), journal.clone(), Source::in_ledger(&site, &journal)?, false)?;
+            // It follows each later contract, but would miss one that came while it was opening.
+            if files.supervisor.authority.contract().digest == Source::in_ledger(&site, &journal)?.contract.digest {
+                return Ok(Some(files.into()));
+            }
+        }
     }
+}
+
+/// Records the built-in contract, unless there is one by the time that the lock is held, as when a project is being set up.
+fn ensure_a_contract(site: &Site, journal: &Journal) -> Result<()> {
+    let (Source { contract, origin, .. }, user) = (Source::in_ledger(site, journal)?, site.user.clone());
+    Ok(block_on(journal.transact(move |pen| {
+        if pen.state().trusted(&origin).is_none() {
+            let (text, by) = (contract.text.clone(), pen.state().local_name(&user));
+            pen.write(Event::ContractTrusted { origin, contract: contract.digest, text, by })?;
+        }
+        Ok(())
+    }))?)
 }
 
 #[derive(Clone)]
