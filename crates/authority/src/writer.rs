@@ -60,6 +60,8 @@ impl Writer {
     }
 
     pub fn run(mut self) -> Result<()> {
+        // Even a command that only looks must note what time has done. After a failure the loop tries again.
+        self.sweep().ok();
         loop {
             let health = match self.queue.next() {
                 Next::Commit(jobs) => self.commit(jobs),
@@ -67,7 +69,8 @@ impl Writer {
                 Next::Close => break,
             };
             let unsaved_limit = UNSAVED_WHEN_BUSY.max(self.saved_bytes / SNAPSHOT_BYTES_PER_RECORD);
-            let health = self.sweep().and(health).and_then(|()| self.secure(SIGN_EVERY, unsaved_limit));
+            let swept = if self.swept.elapsed() < TICK / 2 { Ok(()) } else { self.sweep() };
+            let health = swept.and(health).and_then(|()| self.secure(SIGN_EVERY, unsaved_limit));
             self.queue.set_failing(health.is_err());
             self.shared.ticks.send_replace(());
         }
@@ -90,15 +93,12 @@ impl Writer {
         }
     }
 
-    /// Looks for what happens without a commit: orders on the board, and permits that have lapsed.
+    /// Looks for what happens without a commit: orders on the board, and what the time brings about.
     fn sweep(&mut self) -> Result<()> {
-        if self.swept.elapsed() < TICK / 2 {
-            return Ok(());
-        }
         self.swept = Instant::now();
         read_board(&mut self.board, &self.shared);
         let books = self.shared.books.read();
-        if books.posted().next().is_none() && books.state.overdue(Timestamp::now()).next().is_none() {
+        if books.posted().next().is_none() && lapsed(&books.state, Timestamp::now()).is_empty() {
             return Ok(());
         }
         drop(books);
@@ -225,5 +225,6 @@ fn read_board(board: &mut Board, shared: &Shared) {
 
 fn lapsed(state: &State, now: Timestamp) -> Vec<Event> {
     let outcome = || Outcome::indeterminate("the agent reported no outcome in time");
-    state.overdue(now).map(|action| Event::Outcome { action, outcome: outcome() }).collect()
+    let overdue = state.overdue(now).map(|action| Event::Outcome { action, outcome: outcome() });
+    state.is_behind(now).then_some(Event::Clock).into_iter().chain(overdue).collect()
 }
