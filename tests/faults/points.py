@@ -1,6 +1,7 @@
 """Seeded points in every phase of every scene, and the count of where they fell."""
 
 import random
+import sys
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
@@ -56,6 +57,8 @@ class Share:
                         break
                 else:
                     self.failures.append(f"{self.scene}: no point fell in the phase {phase}")
+                    print(self.failures[-1], flush=True)
+        print(f"{self.scene}: {len(self.kinds)} points, {len(self.failures)} failures", file=sys.stderr, flush=True)
         return self
 
     def tree_with_change(self, project: Project, scene: Scene) -> set[str]:
