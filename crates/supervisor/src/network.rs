@@ -66,16 +66,15 @@ impl Wiring {
             listeners.reach(url.host_str().unwrap_or_default(), url.port_or_known_default())?;
         }
         let (authority, observer) = (supervisor.authority.clone(), supervisor.observer.clone());
-        let origin = supervisor.source.origin.clone();
-        let mut followed = authority.journal().read(|state| state.trusted(&origin));
-        listeners.follow(&authority.contract())?;
+        let (mut ticks, mut followed) = (authority.journal().ticks(), authority.contract());
+        listeners.follow(&followed)?;
         let follow = async move {
-            loop {
-                authority
-                    .journal()
-                    .until(|state| std::mem::replace(&mut followed, state.trusted(&origin)) != followed)
-                    .await;
-                if let Err(error) = listeners.follow(&authority.contract()) {
+            // A server's contract can come into force here later than in the ledger, when the user consents.
+            while ticks.changed().await.is_ok() {
+                let before = std::mem::replace(&mut followed, authority.contract());
+                if before.digest != followed.digest
+                    && let Err(error) = listeners.follow(&followed)
+                {
                     observer.note(&format!("{error:#}"));
                 }
             }

@@ -12,7 +12,7 @@ fn bash_completes_commands_and_their_options() {
              _assent assent {last} ${{COMP_WORDS[-2]}}; echo ${{COMPREPLY[*]}}'"
         ))
     };
-    assert_eq!(offers("assent", "disc"), "discard\n");
+    assert_eq!(offers("assent", "disca"), "discard\n");
     assert_eq!(offers("assent run", "--no-l"), "--no-land\n");
     project.assent(&["completions", "csh"]).exits(2).says("bash");
 }
