@@ -115,10 +115,23 @@ impl Exhibit {
     /// Masks before it cuts, since half a secret is not recognised.
     pub fn of(diff: Option<String>, redact: Redactor) -> Self {
         let Some(diff) = diff else { return Self::Nothing };
-        let masked = redact(&diff).map(|masked| format!("Possible secrets are masked in this diff.\n{masked}"));
-        let (text, is_cut) = cut(masked.unwrap_or(diff));
+        let (text, is_cut) = cut(mask_diff(&diff, redact).unwrap_or(diff));
         Self::Diff { text, is_cut }
     }
+}
+
+/// The diff with its secrets masked, if it has any. A line's `+` or `-` would pass for part of the secret after it.
+fn mask_diff(diff: &str, redact: Redactor) -> Option<String> {
+    let lines = diff.split_inclusive('\n').map(|line| line.split_at(line.starts_with(['+', '-', ' ']).into()));
+    let (signs, bare): (Vec<&str>, String) = lines.unzip();
+    let masked = match redact(&bare) {
+        None => redact(diff)?,
+        Some(masked) if masked.lines().count() == signs.len() => {
+            signs.into_iter().zip(masked.split_inclusive('\n')).flat_map(|(sign, line)| [sign, line]).collect()
+        }
+        Some(masked) => format!("One spans lines, so the signs of added and removed lines are left out.\n{masked}"),
+    };
+    Some(format!("Possible secrets are masked in this diff.\n{masked}"))
 }
 
 fn cut(mut text: String) -> (String, bool) {
