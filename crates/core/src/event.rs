@@ -306,7 +306,7 @@ impl Record {
         struct Versioned {
             v: u32,
         }
-        match serde_json::from_slice::<Self>(bytes) {
+        match json::stored::<Self>(bytes) {
             Ok(record) if record.version == RECORD_VERSION => Ok(record),
             parsed => Err(match (serde_json::from_slice(bytes), parsed) {
                 (Ok(Versioned { v: RECORD_VERSION }) | Err(_), Err(error)) => error.to_string(),

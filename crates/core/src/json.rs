@@ -1,6 +1,7 @@
 //! JSON with one reading and one spelling, and of a size that can be held and recorded.
 
 mod canonical;
+mod stored;
 
 use std::cell::Cell;
 use std::fmt;
@@ -9,6 +10,7 @@ use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visit
 use serde_json::{Map, Value};
 
 pub use self::canonical::canonical;
+pub use self::stored::stored;
 use crate::text::shorten;
 
 /// Leaves room for the record that wraps a value.

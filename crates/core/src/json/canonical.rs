@@ -8,8 +8,7 @@ use std::ops::Range;
 use serde::Serialize;
 use serde_json::ser::{Formatter, Serializer};
 
-/// `serde_json` reads no deeper, and one record that cannot be read back closes a ledger for good.
-const READABLE_DEPTH: usize = 127;
+use super::stored::READABLE_DEPTH;
 
 /// Sorted keys, no white space, and 64-bit integers kept exact.
 pub fn canonical(value: &impl Serialize) -> serde_json::Result<Vec<u8>> {
@@ -166,7 +165,9 @@ mod tests {
     #[test]
     fn it_writes_exactly_as_deep_as_can_be_read() {
         let nested = |depth| (0..depth).fold(Tree::Number(1), |inner, _| Tree::List(vec![inner]));
-        assert!(serde_json::from_slice::<Value>(&canonical(&nested(READABLE_DEPTH)).unwrap()).is_ok());
+        let deepest = canonical(&nested(READABLE_DEPTH)).unwrap();
+        assert_eq!(canonical(&crate::json::stored::<Value>(&deepest).unwrap()).unwrap(), deepest);
+        assert!(crate::json::stored::<Value>(&[*b"[", *b"]"].map(|end| end.repeat(100_000)).concat()).is_err());
         assert!(canonical(&nested(READABLE_DEPTH + 1)).is_err());
     }
 }

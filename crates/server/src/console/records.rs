@@ -65,7 +65,7 @@ pub async fn one(view: View, Path(position): Path<String>) -> Response {
         let position: u64 = id(&position).map_err(|_| missing())?;
         let bytes = view.app.ledger()?.get(position).map_err(Problem::unavailable)?.ok_or_else(missing)?;
         let record = decode(position, &bytes).map_err(Problem::unavailable)?;
-        let stored: serde_json::Value = serde_json::from_slice(&bytes).map_err(Problem::unavailable)?;
+        let stored: serde_json::Value = assent_core::json::stored(&bytes).map_err(Problem::unavailable)?;
         let Line { id, tone, word, text, .. } = describe(&record);
         let body = html! {
             div.page {
