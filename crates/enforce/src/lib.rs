@@ -3,6 +3,7 @@
 pub mod credentials;
 pub mod landing;
 pub mod mcp;
+pub mod memory;
 pub mod proxy;
 
 /// The variables that Assent itself was started with.

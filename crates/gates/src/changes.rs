@@ -1,9 +1,13 @@
 //! The content that the in-process gates read. It comes from blobs, so no git attribute can hide a file.
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 use assent_workspace::{Blobs, Commit, Entry, Kind, RefUpdate, Version, Workspace};
 
 /// The most that one commit or change may hold in memory.
 const CONTENT_LIMIT: u64 = 2 << 30;
+/// Larger changes are examined one at a time.
+const ORDINARY: u64 = 16 << 20;
 
 #[derive(Clone, Copy)]
 pub struct Changes<'a> {
@@ -43,6 +47,17 @@ impl<'a> Changes<'a> {
         let commits = self.commits.iter().filter(|commit| commit.entries != self.entries);
         let commits = commits.map(|commit| (format!(" (commit {:.10})", commit.id), commit.entries.as_slice()));
         [(String::new(), self.entries)].into_iter().chain(commits)
+    }
+
+    /// To be held while the content is in memory. Only a large change has to wait for it.
+    pub(crate) fn turn(&self) -> Option<MutexGuard<'static, ()>> {
+        static LARGE: Mutex<()> = Mutex::new(());
+        let size = |entries: &[Entry]| -> u64 {
+            let versions = entries.iter().flat_map(|entry| [entry.before, entry.after]).flatten();
+            versions.filter_map(|version| self.blobs.size(&version.blob).ok()).sum()
+        };
+        let is_large = self.sets().any(|(_, entries)| size(entries) > ORDINARY);
+        is_large.then(|| LARGE.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
     /// Versions of a kind that `keeps` turns down count as absent.

@@ -18,6 +18,7 @@ pub fn redact(text: &str) -> Option<String> {
 
 /// `salt` keys the fingerprints, so that the ledger gives no way to guess a weak password.
 pub fn secret_scan(changes: Changes, salt: &[u8]) -> Evidence {
+    let _turn = changes.turn();
     let scan_all = || {
         let mut findings = Vec::new();
         for (place, entries) in changes.sets() {
@@ -39,6 +40,7 @@ pub fn secret_scan_text(name: &str, content: &str, salt: &[u8]) -> Evidence {
 }
 
 pub fn tests_not_weakened(changes: Changes) -> Evidence {
+    let _turn = changes.turn();
     let compare_all = || {
         let (mut findings, mut seen) = (Vec::new(), HashSet::new());
         for (place, entries) in changes.sets() {
@@ -76,7 +78,11 @@ fn scan(files: &[File], place: &str, salt: &[u8]) -> Result<Vec<Finding>, String
     let describe = |found: assent_secrets::Finding| Finding {
         message: format!(
             "{}:{}{place}: {} {} (if it is no secret: assent accept {})",
-            assent_secrets::redact(&found.path), found.line, found.rule, found.preview, found.fingerprint
+            assent_secrets::redact(&found.path),
+            found.line,
+            found.rule,
+            found.preview,
+            found.fingerprint
         ),
         fingerprint: Some(found.fingerprint),
     };

@@ -8,11 +8,20 @@ use std::os::unix::fs::FileTypeExt;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 use tokio::net::unix::pipe;
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+/// A longer line waits for a turn, so that many streams cannot each hold one.
+const SHORT: usize = 256 << 10;
+pub(super) static CLIENT_TURNS: Semaphore = Semaphore::const_new(4);
+pub(super) static SERVER_TURNS: Semaphore = Semaphore::const_new(2);
 
 pub(super) struct Reader {
     stream: BufReader<Box<dyn AsyncRead + Send + Unpin>>,
     line: Vec<u8>,
     limit: usize,
+    turns: &'static Semaphore,
+    /// Lasts until the next line is asked for.
+    turn: Option<SemaphorePermit<'static>>,
 }
 
 pub(super) struct Writer(Box<dyn AsyncWrite + Send + Unpin>);
@@ -23,17 +32,22 @@ pub(super) enum Line {
 }
 
 impl Reader {
-    pub fn new(from: OwnedFd, limit: usize) -> io::Result<Self> {
+    pub fn new(from: OwnedFd, limit: usize, turns: &'static Semaphore) -> io::Result<Self> {
         let stream: Box<dyn AsyncRead + Send + Unpin> = match socket(from)? {
             Ok(socket) => Box::new(socket),
             Err(file) => Box::new(pipe::Receiver::from_file(file)?),
         };
-        Ok(Self { stream: BufReader::with_capacity(64 << 10, stream), line: Vec::new(), limit })
+        Ok(Self { stream: BufReader::with_capacity(64 << 10, stream), line: Vec::new(), limit, turns, turn: None })
     }
 
     /// The next line that is not blank, or `None` at the end. Dropping the future loses nothing.
     pub async fn next(&mut self) -> Option<Line> {
         loop {
+            if self.line.len() <= SHORT {
+                self.turn = None;
+            } else if self.turn.is_none() {
+                self.turn = self.turns.acquire().await.ok();
+            }
             let read = self.stream.fill_buf().await.unwrap_or_default();
             let (at_end, end) = (read.is_empty(), read.iter().position(|byte| *byte == b'\n'));
             let piece = &read[..end.unwrap_or(read.len())];

@@ -11,6 +11,7 @@ use tokio::sync::mpsc;
 use super::message::{Failure, Message, Reply};
 use super::pipe::{Pipe, Waiter};
 use super::remote::{Remote, Stream};
+use crate::memory::Claim;
 
 pub(super) enum Link {
     Pipe(Arc<Pipe>),
@@ -36,6 +37,10 @@ pub(super) enum Down {
     Aside(String),
     /// With the code of its error, if it is one.
     Response(String, Option<i64>),
+    /// Follows a large message, whose room is given back when the client has got this far.
+    Room {
+        _claim: Claim,
+    },
 }
 
 /// Sending fails only when the client has gone, and then nobody is left to tell.
@@ -107,7 +112,7 @@ impl Replies {
             if reply.is_response() {
                 return Ok(reply);
             }
-            out.send(Down::Aside(reply.text)).await;
+            out.relay(Down::Aside(reply.text), reply.room).await;
         }
     }
 }
@@ -128,6 +133,13 @@ impl Out {
 
     pub async fn send(&self, down: Down) {
         self.0.send(down).await.ok();
+    }
+
+    pub async fn relay(&self, down: Down, room: Claim) {
+        self.send(down).await;
+        if room.is_large() {
+            self.send(Down::Room { _claim: room }).await;
+        }
     }
 
     pub async fn fail(&self, id: &Value, failure: Failure) {

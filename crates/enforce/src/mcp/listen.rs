@@ -122,7 +122,7 @@ async fn dispatch(
     }
     let body = Limited::new(body, CLIENT_LIMIT).collect().await;
     let body = body.map_err(|_| (Value::Null, Failure::too_large()))?.to_bytes();
-    let message = Message::parse(body.into(), Some(headers))?;
+    let message = Message::admit(body.into(), Some(headers)).await?;
     let session = sessions.for_message(&message, extra).await;
     let session = session.map_err(|failure| (message.id.clone(), failure))?;
     let has_statuses = message.version().is_some() && matches!(session.link, Link::Pipe(_));
@@ -214,7 +214,7 @@ impl hyper::body::Body for EventStream {
     fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
         let event = loop {
             match self.first.take().map_or_else(|| self.rest.poll_recv(cx), |first| Some(first).into()) {
-                Poll::Ready(Some(Down::Head(_))) => {}
+                Poll::Ready(Some(Down::Head(_) | Down::Room { .. })) => {}
                 Poll::Ready(Some(Down::Aside(text) | Down::Response(text, _))) => {
                     break format!("event: message\ndata: {text}\n\n");
                 }

@@ -7,6 +7,8 @@ use http::{HeaderMap, StatusCode};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
 
+use crate::memory::{Claim, REQUESTS};
+
 pub(super) const CLIENT_LIMIT: usize = 16 << 20;
 pub(super) const SERVER_LIMIT: usize = 256 << 20;
 
@@ -34,6 +36,7 @@ pub(super) struct Message {
     pub params: Value,
     /// `None` unless it came over HTTP.
     pub headers: Option<HeaderMap>,
+    pub room: Claim,
 }
 
 /// From a server.
@@ -42,6 +45,8 @@ pub(super) struct Message {
 pub(super) struct Reply {
     #[serde(skip)]
     pub text: String,
+    #[serde(skip)]
+    pub room: Claim,
     #[serde(deserialize_with = "json::loosely")]
     pub id: Value,
     pub method: Option<String>,
@@ -86,6 +91,12 @@ pub(super) struct Failure {
 }
 
 impl Message {
+    /// Parses it once there is room in memory.
+    pub async fn admit(bytes: Vec<u8>, headers: Option<HeaderMap>) -> Result<Self, (Value, Failure)> {
+        let room = REQUESTS.claim_json(&bytes).await;
+        Ok(Self { room, ..Self::parse(bytes, headers)? })
+    }
+
     /// A failure comes with the request's id, if that much can be read.
     pub fn parse(bytes: Vec<u8>, headers: Option<HeaderMap>) -> Result<Self, (Value, Failure)> {
         let refuse = |bytes: &[u8], code, why: &dyn Display| {
@@ -98,7 +109,7 @@ impl Message {
         let mut take = |key| value.get_mut(key).map(Value::take).unwrap_or_default();
         let (id, params) = (take("id"), take("params"));
         let method = take("method").as_str().unwrap_or_default().into();
-        Ok(Self { text: one_line(bytes), id, method, params, headers })
+        Ok(Self { text: one_line(bytes), id, method, params, headers, room: Claim::default() })
     }
 
     pub fn is_request(&self) -> bool {

@@ -12,10 +12,11 @@ use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
-use super::lines::{Line, Reader, Writer};
+use super::lines::{Line, Reader, SERVER_TURNS, Writer};
 use super::link::{Changes, Down, Out};
 use super::message::{Failure, INVALID_REQUEST, Message, Reply, SERVER_LIMIT};
 use super::{Process, Shared, span};
+use crate::memory::{Claim, REPLIES};
 
 const SUBSCRIPTION: &str = "io.modelcontextprotocol/subscriptionId";
 
@@ -36,7 +37,7 @@ pub(super) struct Pipe {
     /// Takes what belongs to no request.
     pub background: Mutex<Option<Out>>,
     clients: Clients,
-    input: mpsc::Sender<String>,
+    input: mpsc::Sender<(String, Claim)>,
     /// By the id that the server knows.
     pending: Mutex<HashMap<Value, Pending>>,
     sent: AtomicU64,
@@ -69,7 +70,7 @@ impl Pipe {
         clients: Clients,
         background: Option<Out>,
     ) -> std::io::Result<Arc<Self>> {
-        let (writer, reader) = (Writer::new(input)?, Reader::new(output, SERVER_LIMIT)?);
+        let (writer, reader) = (Writer::new(input)?, Reader::new(output, SERVER_LIMIT, &SERVER_TURNS)?);
         let ((input, lines), closing) = (mpsc::channel(16), CancellationToken::new());
         let feeder = tokio::spawn(feed(writer, lines, closing.clone(), stop));
         let pipe = Arc::new(Self {
@@ -115,7 +116,7 @@ impl Pipe {
             };
             pending.insert(id.clone(), entry);
         }
-        room.send(text);
+        room.send((text, message.room.clone()));
         let tells_server = message.version().is_some();
         Ok(Waiter { pipe: self.clone(), id, number, replies, tells_server })
     }
@@ -134,8 +135,9 @@ impl Pipe {
                 (shared.note)("the server sent a message of over 256 MiB, and is stopped");
                 break;
             };
+            let room = REPLIES.claim_json(&line).await;
             match Reply::parse(line) {
-                Ok(reply) => self.deliver(reply).await,
+                Ok(reply) => self.deliver(Reply { room, ..reply }).await,
                 Err(text) => (shared.note)(&format!("the server printed: {}", shorten(&text, 300))),
             }
         }
@@ -161,7 +163,7 @@ impl Pipe {
             None => {
                 let background = self.background.lock().clone();
                 if let Some(out) = background {
-                    out.send(Down::Aside(reply.text)).await;
+                    out.relay(Down::Aside(reply.text), reply.room).await;
                 }
             }
         }
@@ -210,12 +212,12 @@ impl Pipe {
 /// A task of its own writes, so that a request which is given up never leaves half a line.
 async fn feed(
     mut writer: Writer,
-    mut lines: mpsc::Receiver<String>,
+    mut lines: mpsc::Receiver<(String, Claim)>,
     closing: CancellationToken,
     stop: Box<dyn FnOnce() + Send>,
 ) {
     let write = async {
-        while let Some(line) = lines.recv().await
+        while let Some((line, _room)) = lines.recv().await
             && writer.write(line).await.is_ok()
         {}
     };
@@ -243,7 +245,7 @@ impl Drop for Waiter {
         if is_unanswered && pending.remove(&self.id).is_some() && self.tells_server {
             let params = json!({"requestId": self.id});
             let notice = json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": params});
-            self.pipe.input.try_send(notice.to_string()).ok();
+            self.pipe.input.try_send((notice.to_string(), Claim::default())).ok();
         }
     }
 }

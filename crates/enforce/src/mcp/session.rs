@@ -168,7 +168,7 @@ impl Session {
             _ => {}
         }
         let code = reply.error.and_then(|error| error["code"].as_i64());
-        out.send(Down::Response(reply.text, code)).await;
+        out.relay(Down::Response(reply.text, code), reply.room).await;
         Ok(())
     }
 }

@@ -12,7 +12,7 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use super::Gateway;
-use super::lines::{Line, Reader, Writer};
+use super::lines::{CLIENT_TURNS, Line, Reader, Writer};
 use super::link::{Down, Link, Out};
 use super::message::{CLIENT_LIMIT, Failure, Message};
 use super::pipe::Clients;
@@ -26,7 +26,7 @@ const OPEN_REQUESTS: usize = 1024;
 impl Gateway {
     /// Serves one client, on pipes or sockets, until it leaves. It is an error if the server goes first.
     pub async fn serve(&self, input: OwnedFd, output: OwnedFd) -> Result<(), String> {
-        let streams = Reader::new(input, CLIENT_LIMIT).and_then(|it| Ok((it, Writer::new(output)?)));
+        let streams = Reader::new(input, CLIENT_LIMIT, &CLIENT_TURNS).and_then(|it| Ok((it, Writer::new(output)?)));
         let (reader, writer) = streams.map_err(|error| format!("cannot talk to the client: {error}"))?;
         let (out, downs) = Out::channel();
         let session = Session::open(&self.0, Clients::Stdio, Some(out.clone())).await?;
@@ -58,7 +58,7 @@ impl Gateway {
 async fn read(mut reader: Reader, session: &Arc<Session>, out: &Out, requests: &mut JoinSet<()>) {
     let mut announcer = JoinSet::new();
     while let Some(line) = reader.next().await {
-        let message = match parse(line) {
+        let message = match parse(line).await {
             Ok(message) => message,
             Err((id, failure)) => {
                 out.fail(&id, failure).await;
@@ -85,9 +85,9 @@ async fn read(mut reader: Reader, session: &Arc<Session>, out: &Out, requests: &
     }
 }
 
-fn parse(line: Line) -> Result<Message, (Value, Failure)> {
+async fn parse(line: Line) -> Result<Message, (Value, Failure)> {
     match line {
-        Line::Whole(line) => Message::parse(line, None),
+        Line::Whole(line) => Message::admit(line, None).await,
         Line::TooLong => Err((Value::Null, Failure::too_large())),
     }
 }

@@ -90,6 +90,7 @@ impl Session {
             let id = json!(format!("assent-{}", jiff::Timestamp::now().as_nanosecond()));
             let request = json!({"jsonrpc": "2.0", "id": id, "method": "tools/list", "params": params});
             let request = Message {
+                room: Default::default(),
                 text: request.to_string(),
                 id,
                 method: "tools/list".into(),

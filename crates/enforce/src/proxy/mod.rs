@@ -43,7 +43,7 @@ pub use endpoint::Endpoint;
 pub(crate) use endpoint::Unreached;
 pub use listen::Entrance;
 pub use model::ModelEndpoint;
-pub use push::{OwnSsh, PushConfig, Pushed, SSH_PATH, SSH_PROTOCOL, SshCall, SshSettings};
+pub use push::{HeldObjects, OwnSsh, PushConfig, Pushed, SSH_PATH, SSH_PROTOCOL, SshCall, SshSettings};
 pub(crate) use redact::Needles;
 pub(crate) use reply::Body;
 pub use secrecy::SecretString;

@@ -21,6 +21,7 @@ use super::spool::{Limits, Spool};
 use super::target::{Origin, Target};
 use super::{Shared, headers, server_tools};
 use crate::credentials::sensitive;
+use crate::memory::REQUESTS;
 
 const BODY_LIMITS: Limits = Limits { memory: 64 << 20, total: 64 << 20 };
 /// A client may call its model while its first hook is still starting.
@@ -154,6 +155,7 @@ impl Model {
     ) -> Result<(Response<Body>, Reasoning), Refusal> {
         let shared = &*connection.shared;
         let mut call = Call { target: call.target.clone(), head: call.head.clone(), websocket: false };
+        let room = REQUESTS.claim_json(bytes).await;
         let mut prompt = Prompt::parse(&call, bytes.clone())?;
         let api = Api::at(call.target.url.path());
         let turn = api.map(|api| self.retries.turn(api, &prompt.value)).transpose()?;
@@ -174,7 +176,7 @@ impl Model {
         };
         let mut meter = Meter::new(question, shared.meters.subscribe());
         // The parsed form is several times the size of the bytes, and the answer may take minutes.
-        drop(prompt.value);
+        drop((prompt.value, room));
         // Also with no key to hide, this leaves the answer uncompressed for the meter.
         let redaction = Some(Redaction::prepare(self.needles.clone(), &mut call.head.headers));
         let body = Spool::Memory(prompt.bytes);

@@ -13,6 +13,7 @@ use anyhow::{Result, anyhow, ensure};
 use assent_authority::Ruling;
 use assent_core::text::shorten;
 use assent_core::{Action, ActionId, Digest, Outcome, OutcomeStatus, Reported, Request};
+use assent_enforce::memory::{Claim, REQUESTS};
 use serde_json::Value;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::sync::{Mutex, Semaphore, watch};
@@ -24,8 +25,9 @@ use crate::examiner::Material;
 use crate::turns::Turns;
 
 const INPUT_LIMIT: u64 = 64 << 20;
-/// How many inputs are being read at a time, which bounds memory.
-const READER_LIMIT: usize = 8;
+/// Only so many inputs are read at a time past their first bytes.
+const READER_LIMIT: usize = 4;
+const FIRST_BYTES: u64 = 64 << 10;
 const OPEN_CALL_LIMIT: usize = 256;
 const CITABLE_LIMIT: usize = 30;
 
@@ -99,7 +101,7 @@ impl Hooks {
     /// What the hook is to print.
     pub async fn answer(&self, dialect: Dialect, input: impl AsyncRead + Unpin) -> Result<String> {
         self.fired.iter().for_each(|fired| _ = fired.send_replace(true));
-        let event = self.read(input).await?;
+        let (event, room) = self.read(input).await?;
         let reply = match dialect.read(&event).map_err(|problem| anyhow!(problem))? {
             // Gemini CLI would put it before the prompt, and then leave that whole message out when it resumes.
             Happening::SessionStarts if dialect == Dialect::Gemini => {
@@ -113,7 +115,7 @@ impl Hooks {
                 reply => reply,
             },
             Happening::Before(call) => self.before(dialect, &call).await?,
-            Happening::After(call, status, result) => self.after(call, status, result).await,
+            Happening::After(call, status, result) => self.after(call, status, result, room.clone()).await,
             Happening::TurnEnds => self.between_turns(Turns::end).await?,
             Happening::Other => Reply::Nothing,
         };
@@ -136,11 +138,17 @@ impl Hooks {
         self.outcomes.lock().await
     }
 
-    async fn read(&self, input: impl AsyncRead + Unpin) -> Result<Value> {
-        let (_reading, mut bytes) = (self.readers.acquire().await?, Vec::new());
-        input.take(INPUT_LIMIT + 1).read_to_end(&mut bytes).await?;
+    async fn read(&self, mut input: impl AsyncRead + Unpin) -> Result<(Value, Claim)> {
+        let mut bytes = Vec::new();
+        let has_more = (&mut input).take(FIRST_BYTES).read_to_end(&mut bytes).await? as u64 == FIRST_BYTES;
+        let _reading = if has_more { Some(self.readers.acquire().await?) } else { None };
+        if has_more {
+            input.take(INPUT_LIMIT + 1 - FIRST_BYTES).read_to_end(&mut bytes).await?;
+        }
         ensure!(bytes.len() as u64 <= INPUT_LIMIT, "the call is over 64 MiB; do it in smaller steps");
-        actions::parse(&bytes).map_err(|error| anyhow!("the hook's input cannot be read as JSON: {error}"))
+        let room = REQUESTS.claim_json(&bytes).await;
+        let event = actions::parse(&bytes).map_err(|error| anyhow!("the hook's input cannot be read as JSON: {error}"));
+        Ok((event?, room))
     }
 
     /// Whether the turn is that of an agent which the agent started, or of an errand such as finding a title.
@@ -212,7 +220,7 @@ impl Hooks {
     }
 
     /// Looking for changed files takes a while in a large project, so the agent goes on meanwhile.
-    async fn after(&self, call: Call, status: OutcomeStatus, result: Digest) -> Reply {
+    async fn after(&self, call: Call, status: OutcomeStatus, result: Digest, room: Claim) -> Reply {
         self.open.lock().await.retain(|(id, _)| *id != call.id);
         self.command.lock().await.take_if(|(id, _)| *id == call.id);
         let (turns, mut outcomes) = (self.turns.clone(), self.outcomes.clone().lock_owned().await);
@@ -225,6 +233,7 @@ impl Hooks {
             if let (Ok(Some(id)), OutcomeStatus::Succeeded) = (assent_authority::block_on(recorded), status) {
                 outcomes.offer(id, &format!("{} {}", call.tool, call.input));
             }
+            drop(room);
         });
         Reply::Nothing
     }

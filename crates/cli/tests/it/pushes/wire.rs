@@ -120,6 +120,22 @@ fn lfs_objects_are_scanned_and_go_only_where_pushes_may() {
 }
 
 #[test]
+fn an_lfs_object_leaves_only_with_an_allowed_push_that_points_to_it() {
+    let project = Project::new(&[(".gitattributes", "*.bin filter=lfs -text\n"), ("src/a", "1\n")]);
+    project.sh("git lfs install --skip-repo");
+    let forge = Forge::around(project, Over::Http, &format!("{AGENT_BRANCHES}[review]\nwait = '0s'"));
+    forge
+        .agent(
+            "commit outside.bin path; ! git push origin HEAD:agent/x; git reset -q --hard HEAD~
+             commit src/a.bin branch; ! git push origin HEAD:main; git reset -q --hard HEAD~
+             commit src/a.bin allowed; git push origin HEAD:agent/x",
+        )
+        .says("outside.bin is outside may_write");
+    assert_eq!(forge.web.lfs.lock().unwrap().values().collect::<Vec<_>>(), [b"allowed\n"]);
+    assert_eq!(forge.refs(), "agent/x main");
+}
+
+#[test]
 fn ssh_needs_a_rule_a_known_host_and_a_plain_address() {
     let forge = Forge::new(Over::Ssh, "may_write = ['**']");
     forge.agent("git fetch").exits(128).says("No rule allows fetching");

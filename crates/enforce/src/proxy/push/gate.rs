@@ -15,7 +15,7 @@ use super::packets::{self, Band, FLUSH, Packet, banded};
 use super::protocol::{Advertisement, Order};
 use super::voice::{Voice, voice};
 use super::{Failure, PushConfig, Reader, Refusal, Remote, Shared};
-use super::{blocking, check_listed, fetch, rewound, unexaminable, unread};
+use super::{blocking, check_listed, fetch, held, rewound, unexaminable, unread};
 use crate::proxy::send::finish;
 
 const MAX_REPORT: usize = 4 << 20;
@@ -184,6 +184,7 @@ impl<R: Remote> Gate<'_, R> {
         pushed: Arc<Pushed>,
         remote: &Advertisement,
     ) -> Result<Reader, Failure> {
+        held::release(self.shared, self.config, permit, pushed.clone()).await?;
         let (commands, tips) = (remote.commands(order), order.tips());
         let (known, thin) = (remote.known(), !remote.can("no-thin"));
         let pack = blocking(move || {

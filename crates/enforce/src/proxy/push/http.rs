@@ -19,6 +19,7 @@ use super::packets::{self, FLUSH};
 use super::protocol::Advertisement;
 use super::{Failure, MAX_PACK, PushConfig, Reader, Refusal, Remote, Shared};
 use super::{blocking, check_listed, fetch, lfs, unexaminable};
+use crate::memory::REQUESTS;
 use crate::proxy::exchange::{self, Call};
 use crate::proxy::listen::Connection;
 use crate::proxy::reply::{Body, cut_off, whole};
@@ -43,10 +44,15 @@ enum Service {
     Lfs(lfs::Route),
 }
 
-/// The place, and who asks. Of the client's headers, only its name and its own login go there.
 pub(super) struct HttpRemote {
     pub(super) connection: Connection,
     pub(super) repo: String,
+    pub(super) place: Place,
+}
+
+/// The address, and who asks. Of the client's headers, only its name and its own login go there.
+#[derive(Clone)]
+pub(super) struct Place {
     pub(super) base: String,
     pub(super) headers: HeaderMap,
     credential: Option<String>,
@@ -87,7 +93,7 @@ impl Endpoint {
             headers.extend(call.head.headers.get(&name).map(|value| (name, value.clone())));
         }
         let credential = call.key(shared)?.map(|key| key.credential.name.clone());
-        let remote = HttpRemote { connection: connection.clone(), repo, base, headers, credential };
+        let remote = HttpRemote { connection: connection.clone(), repo, place: Place { base, headers, credential } };
         match service {
             Service::Advertisement => advertise(&remote).await,
             Service::ReceivePack => receive_pack(config, remote, &call, body).await,
@@ -141,7 +147,10 @@ async fn upload_pack(connection: &Connection, call: Call, body: &mut Incoming) -
     let mut share = connection.shared.room.share();
     let spool = share.read(body, Limits { memory: MAX_FETCH_REQUEST, total: MAX_FETCH_REQUEST }).await?;
     let sent = spool.bytes().cloned().unwrap_or_default();
-    let plain = match is_gzip(&call.head.headers)? {
+    let is_gzip = is_gzip(&call.head.headers)?;
+    // Deflate shrinks text about a thousand times at most.
+    let room = REQUESTS.claim(if is_gzip { sent.len() * 1032 } else { 0 }.min(MAX_FETCH_REQUEST as usize)).await;
+    let plain = match is_gzip {
         false => sent,
         true => {
             blocking(move || {
@@ -155,6 +164,7 @@ async fn upload_pack(connection: &Connection, call: Call, body: &mut Incoming) -
         }
     };
     let is_fetch = fetch::copy_request(&mut &plain[..], &mut tokio::io::sink()).await.is_ok();
+    drop((plain, room));
     exchange::forward(connection, call, spool, is_fetch).await
 }
 
@@ -177,11 +187,7 @@ async fn unzipped(config: &PushConfig, packed: std::fs::File) -> Result<tokio::f
     .await
 }
 
-impl HttpRemote {
-    pub(super) fn shared(&self) -> &Shared {
-        &self.connection.shared
-    }
-
+impl Place {
     /// A request of the gate's own, to a path below the repository.
     pub(super) fn call(&self, method: Method, path: &str, media: &[&'static str]) -> Result<Call, Refusal> {
         let mut call = call(method, &format!("{}/{path}", self.base), self.headers.clone())?;
@@ -193,19 +199,20 @@ impl HttpRemote {
     /// Sends a part of what `permit` covers. A reply that is no success is a failure.
     pub(super) async fn write(
         &self,
+        shared: &Shared,
         permit: &Permit,
         mut call: Call,
         (body, size): (Reader, u64),
         with_credential: bool,
     ) -> Result<Reader, Failure> {
-        let key = if with_credential { call.key(self.shared()).map_err(Failure::NotSent)? } else { None };
+        let key = if with_credential { call.key(shared).map_err(Failure::NotSent)? } else { None };
         let key = key.filter(|key| Some(&key.credential.name) == self.credential.as_ref());
         let unread = Spool::Memory(Bytes::new());
         let redaction = call.authenticate(key, &unread).await.map_err(Failure::NotSent)?;
         let Call { target, mut head, .. } = call;
         head.headers.insert(CONTENT_LENGTH, size.into());
         let request = Request::from_parts(head, streamed(body));
-        let sent = self.shared().upstream.send(permit, &target.origin, request).await;
+        let sent = shared.upstream.send(permit, &target.origin, request).await;
         let response = sent.map_err(|failure| match (failure, &redaction) {
             (Failure::Interrupted(cause), Some(redaction)) => {
                 Failure::Interrupted(redaction.text(&cause).unwrap_or(cause))
@@ -222,9 +229,15 @@ impl HttpRemote {
             false => Failure::NotSent(Refusal::upstream(why)),
         })
     }
+}
+
+impl HttpRemote {
+    pub(super) fn shared(&self) -> &Shared {
+        &self.connection.shared
+    }
 
     async fn list_refs(&self) -> Result<Response<Body>, Refusal> {
-        let call = self.call(Method::GET, "info/refs?service=git-receive-pack", &[])?;
+        let call = self.place.call(Method::GET, "info/refs?service=git-receive-pack", &[])?;
         exchange::forward(&self.connection, call, Spool::Memory(Bytes::new()), false).await
     }
 }
@@ -235,11 +248,11 @@ impl Remote for HttpRemote {
     }
 
     fn address(&self) -> String {
-        self.base.clone()
+        self.place.base.clone()
     }
 
     fn credential(&self) -> Option<&str> {
-        self.credential.as_deref()
+        self.place.credential.as_deref()
     }
 
     async fn advertise(&self) -> Result<Reader, Refusal> {
@@ -248,15 +261,15 @@ impl Remote for HttpRemote {
 
     async fn fetch(&self, request: Vec<u8>) -> Result<Reader, Refusal> {
         let media = ["application/x-git-upload-pack-request", "application/x-git-upload-pack-result"];
-        let call = self.call(Method::POST, "git-upload-pack", &media)?;
+        let call = self.place.call(Method::POST, "git-upload-pack", &media)?;
         let response = exchange::forward(&self.connection, call, Spool::Memory(request.into()), true);
         successful(response.await?).await.map_err(Refusal::upstream)
     }
 
     async fn push(&self, permit: &Permit, request: Reader, size: u64) -> Result<Reader, Failure> {
         let media = ["application/x-git-receive-pack-request", "application/x-git-receive-pack-result"];
-        let call = self.call(Method::POST, "git-receive-pack", &media).map_err(Failure::NotSent)?;
-        self.write(permit, call, (request, size), true).await
+        let call = self.place.call(Method::POST, "git-receive-pack", &media).map_err(Failure::NotSent)?;
+        self.place.write(self.shared(), permit, call, (request, size), true).await
     }
 }
 

@@ -1,12 +1,13 @@
-//! Git LFS. The client uploads each object to the gate, which judges it and then uploads it itself, so the remote's
-//! upload addresses and their tokens never reach the sandbox.
+//! Git LFS. The client uploads each object to the gate, which judges it, holds it, and uploads it with the push
+//! that points to it. The remote's upload addresses and their tokens never reach the sandbox.
 
 use std::collections::BTreeMap;
-use std::io::{Cursor, Seek};
+use std::io::Cursor;
 use std::sync::Arc;
 
 use assent_authority::{Permit, Ruling};
 use assent_core::{Action, Digest, OutcomeStatus, Push};
+use assent_workspace::BlobId;
 use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Response, StatusCode};
 use hyper::body::Incoming;
@@ -14,9 +15,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::io::AsyncReadExt;
 
-use super::http::{HttpRemote, call, reply};
+use super::http::{HttpRemote, Place, call, reply};
 use super::protocol::is_id;
-use super::{Failure, MAX_PACK, PushConfig, Pushed, Reader, Refusal, Remote};
+use super::{Failure, MAX_PACK, PushConfig, Pushed, Reader, Refusal, Remote, Shared};
 use super::{blocking, check_listed, unexaminable};
 use crate::proxy::exchange::{self, Call};
 use crate::proxy::reply::{Body, whole};
@@ -31,6 +32,13 @@ pub(super) enum Route {
     /// Lists locks, although it is a POST.
     VerifyLocks,
     Upload(String),
+}
+
+/// An object that has passed its own gates, and where it is to go.
+#[derive(Clone)]
+pub(super) struct Upload {
+    object: Object,
+    place: Place,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -132,7 +140,7 @@ impl Route {
 fn invite(remote: &HttpRemote, batch: Batch) -> Result<Response<Body>, Refusal> {
     check_listed(remote.shared(), &remote.repo)?;
     let offer = |Object { oid, size }| {
-        let href = format!("{}/info/lfs/objects/{oid}", remote.base);
+        let href = format!("{}/info/lfs/objects/{oid}", remote.place.base);
         json!({"oid": oid, "size": size, "authenticated": true, "actions": {"upload": {"href": href}}})
     };
     let objects: Vec<_> = batch.objects.into_iter().map(offer).collect();
@@ -150,18 +158,14 @@ async fn upload(
         return Err(Refusal::bad("the LFS object's content does not match its id. Run `git lfs fsck`."));
     }
     let (object, workspace) = (Object { size: spool.size(), oid }, config.workspace.clone());
-    let (name, size) = (format!("(LFS object {:.10})", object.oid), object.size);
+    let (name, size, id) = (format!("(LFS object {:.10})", object.oid), object.size, BlobId(spool.digest().0));
     let file = match spool {
         Spool::File { file, .. } => Ok(file.into_std().await),
         Spool::Memory(bytes) => config.keep(&bytes[..]).await,
     };
-    let mut file = file.map_err(unexaminable)?;
-    let (entry, file) = blocking(move || {
-        let entry = workspace.loose_entry(&name, &file, size).map_err(unexaminable)?;
-        file.rewind().map_err(unexaminable).map(|()| (entry, file))
-    })
-    .await?;
-    let change = Digest::of_parts(["lfs", &remote.base, &object.oid].map(str::as_bytes));
+    let file = file.map_err(unexaminable)?;
+    let entry = blocking(move || workspace.loose_entry(&name, &file, size).map_err(unexaminable)).await?;
+    let change = Digest::of_parts(["lfs", &remote.place.base, &object.oid].map(str::as_bytes));
     let push = Push { repo: remote.repo.clone(), refs: Vec::new(), changes: Vec::new(), options: Vec::new(), change };
     let witness = (config.examine)(Arc::new(Pushed { extras: vec![entry], ..Pushed::default() }));
     let request = remote.shared().request(Action::Push(push), remote.credential());
@@ -169,25 +173,27 @@ async fn upload(
         Ruling::Permit(permit) => permit,
         Ruling::Refusal(decision) => return Err(Refusal::decided(&decision)),
     };
-    let (status, refusal) = match send(remote, &permit, &object, file.into()).await {
-        Ok(()) => {
-            finish(permit, OutcomeStatus::Succeeded, format_args!("the remote has {}", object.oid));
-            return Ok(reply(MEDIA, whole("{}")));
+    match config.held.keep(id, Upload { object, place: remote.place.clone() }) {
+        Ok(()) => finish(permit, OutcomeStatus::Succeeded, "held until a push that points to it is allowed"),
+        Err(refusal) => {
+            finish(permit, OutcomeStatus::Failed, &refusal);
+            return Err(refusal);
         }
-        Err(Failure::NotSent(refusal)) => (OutcomeStatus::Failed, refusal),
-        Err(Failure::Interrupted(cause)) => (
-            OutcomeStatus::Indeterminate,
-            Refusal::upstream(format!("the upload got no answer ({cause}). Push again.")),
-        ),
-    };
-    finish(permit, status, &refusal);
-    Err(refusal)
+    }
+    Ok(reply(MEDIA, whole("{}")))
 }
 
-async fn send(remote: &HttpRemote, permit: &Permit, object: &Object, content: tokio::fs::File) -> Result<(), Failure> {
+/// `permit` is that of the push.
+pub(super) async fn send(
+    shared: &Shared,
+    permit: &Permit,
+    upload: &Upload,
+    content: tokio::fs::File,
+) -> Result<(), Failure> {
+    let Upload { object, place: remote } = upload;
     let batch = Batch { operation: Operation::Upload, objects: vec![object.clone()], branch: None };
     let asking = remote.call(Method::POST, "info/lfs/objects/batch", &[MEDIA, MEDIA]);
-    let answer = remote.write(permit, asking.map_err(Failure::NotSent)?, text(json!(batch)), true).await?;
+    let answer = remote.write(shared, permit, asking.map_err(Failure::NotSent)?, text(json!(batch)), true).await?;
     let mut bytes = Vec::new();
     answer.take(MAX_JSON).read_to_end(&mut bytes).await.ok();
     let turned_down = |why: String| Failure::NotSent(Refusal::new(StatusCode::BAD_GATEWAY, why));
@@ -207,7 +213,7 @@ async fn send(remote: &HttpRemote, permit: &Permit, object: &Object, content: to
         let Some(link) = actions.get(step) else { continue };
         let call = link.call(remote, method, media).map_err(Failure::NotSent)?;
         let has_login = call.head.headers.contains_key(AUTHORIZATION);
-        remote.write(permit, call, body, !has_login).await?;
+        remote.write(shared, permit, call, body, !has_login).await?;
     }
     Ok(())
 }
@@ -219,7 +225,7 @@ fn text(json: serde_json::Value) -> (Reader, u64) {
 }
 
 impl Link {
-    fn call(&self, remote: &HttpRemote, method: Method, media: &'static str) -> Result<Call, Refusal> {
+    fn call(&self, remote: &Place, method: Method, media: &'static str) -> Result<Call, Refusal> {
         let mut headers = HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static(media))]);
         headers
             .extend(remote.headers.get(http::header::USER_AGENT).map(|name| (http::header::USER_AGENT, name.clone())));

@@ -4,6 +4,7 @@ mod fetch;
 #[cfg(test)]
 mod fuzz;
 mod gate;
+mod held;
 mod http;
 mod inspect;
 mod lfs;
@@ -23,6 +24,7 @@ use assent_workspace::Workspace;
 use tokio::fs::File;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncSeekExt, AsyncWriteExt};
 
+pub use held::HeldObjects;
 pub(super) use http::Endpoint;
 pub use inspect::Pushed;
 pub use ssh::{SSH_PATH, SSH_PROTOCOL};
@@ -45,6 +47,7 @@ pub struct PushConfig {
     /// Where packs wait, unlinked.
     pub spool_folder: PathBuf,
     pub ssh: SshSettings,
+    pub held: HeldObjects,
 }
 
 type Reader = Box<dyn AsyncRead + Send + Unpin>;
