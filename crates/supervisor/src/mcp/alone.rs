@@ -8,7 +8,6 @@ use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 use std::sync::Arc;
 use std::thread;
-use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use assent_authority::block_on;
@@ -16,11 +15,9 @@ use assent_core::{Event, Halt, RunStart, Subject};
 use assent_enforce::mcp::Gateway;
 use tokio::signal::unix::{SignalKind, signal};
 
+use super::freezer::LOOK_EVERY;
 use super::{McpChoice, child, own_runtime, peer};
 use crate::Supervisor;
-
-/// Calls are refused at once, so only the ending waits for this. To wake at each commit would slow every call.
-const LOOK_EVERY: Duration = Duration::from_millis(250);
 
 impl Supervisor {
     /// Serves standard input and output, or else the listener, until the client leaves or a signal comes. A command
@@ -43,7 +40,9 @@ impl Supervisor {
         let unbound = match &choice.url {
             _ if is_bound => Ok(None),
             Some(url) => self.at_url(url, None, &subject).map(Some),
-            None => Ok(Some(child::unconfined(choice.command.clone(), cwd.into()))),
+            None => {
+                Ok(Some(child::unconfined(choice.command.clone(), cwd.into(), self.authority.clone(), subject.clone())))
+            }
         };
         let (journal, own) = (self.journal().clone(), subject.clone());
         let stop = move || journal.read(|state| state.halt(&own)).filter(|it| matches!(it, Halt::Stopped(_)));

@@ -14,6 +14,7 @@ use assent_sandbox::Stdio;
 use assent_workspace::Purpose;
 
 use super::child::{self, GRACE};
+use super::freezer::Freezer;
 use crate::Supervisor;
 use crate::cell::Cell;
 use crate::examiner::Material;
@@ -54,7 +55,7 @@ impl Supervisor {
         let watch = (!subject.stands_by).then(|| self.watch(&subject)).transpose()?;
         let (prepared, mut wiring) = self.build(Cell {
             slot: &slot,
-            subject,
+            subject: subject.clone(),
             witness: self.examiner(Material::None),
             command,
             cwd: self.site.root().into(),
@@ -62,11 +63,16 @@ impl Supervisor {
             fitting,
             may_write: false,
         })?;
-        let running = match watch {
-            Some(watch) => watch.start(prepared, &mut wiring)?,
-            None => prepared.start()?,
+        let (running, freezer) = match watch {
+            Some(watch) => (watch.start(prepared, &mut wiring)?, None),
+            None => {
+                let sandbox = prepared.handle();
+                let freeze = move |on| _ = if on { sandbox.freeze() } else { sandbox.thaw() };
+                (prepared.start()?, Some(Freezer::start(self.authority.clone(), subject, freeze)?))
+            }
         };
         Ok(Box::new(move || {
+            freezer.into_iter().for_each(Freezer::end);
             running.wait(Some(GRACE)).ok();
             drop((wiring, slot));
         }))

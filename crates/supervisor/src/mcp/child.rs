@@ -9,16 +9,26 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use assent_authority::Authority;
+use assent_core::Subject;
 use assent_enforce::mcp::{Process, Server};
 use rustix::process::{Pid, Signal, kill_process_group};
+
+use super::freezer::Freezer;
 
 /// A client waits about twice this long for the gateway before it uses force itself.
 pub(super) const GRACE: Duration = Duration::from_secs(1);
 
-pub(super) fn unconfined(command: Vec<String>, cwd: PathBuf) -> Server {
+pub(super) fn unconfined(command: Vec<String>, cwd: PathBuf, authority: Authority, subject: Arc<Subject>) -> Server {
     program(move |stdin, stdout| {
         let child = spawn(&command, &cwd, stdin, stdout)?;
-        Ok(Box::new(|| stop(child)))
+        let group = Pid::from_child(&child);
+        let freeze = move |on| _ = kill_process_group(group, if on { Signal::STOP } else { Signal::CONT });
+        let freezer = Freezer::start(authority.clone(), subject.clone(), freeze)?;
+        Ok(Box::new(|| {
+            freezer.end();
+            stop(child);
+        }))
     })
 }
 

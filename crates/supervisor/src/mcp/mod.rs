@@ -4,6 +4,7 @@ mod alone;
 mod bound;
 mod built_in;
 mod child;
+mod freezer;
 mod inside;
 mod peer;
 

@@ -271,3 +271,24 @@ fn a_pause_holds_calls_and_a_stop_ends_the_gateway() {
     project.assent(&["stop"]).exits(0);
     assert_eq!(client.child.wait().unwrap().code(), Some(77));
 }
+
+#[test]
+fn a_pause_freezes_the_server_bound_or_not() {
+    let ticker = "while :; do echo tick >&2; sleep 0.02; done";
+    let project = project("", &format!("[mcp.bound]\ncommand = ['sh', '-c', '{ticker}']\n"));
+    for args in [&["mcp", "--name", "bound"][..], &["mcp", "--name", "t", "--", "sh", "-c", ticker]] {
+        let mut command = project.command(args);
+        command.stdin(Stdio::piped());
+        let gateway = project.spawn(command).until("tick");
+        project.assent(&["pause"]).exits(0);
+        eventually("the ticks to end", || {
+            let before = gateway.output();
+            std::thread::sleep(std::time::Duration::from_secs(1));
+            (gateway.output() == before).then_some(())
+        });
+        project.assent(&["resume"]).exits(0);
+        gateway.moves();
+        gateway.signal(Signal::TERM);
+        gateway.ended();
+    }
+}
