@@ -31,4 +31,4 @@ pub use inside::enter_if_init;
 pub use network::Network;
 pub use plan::{Bound, Enforced, Exit, GATEWAY, Identity, Limits, Mechanism, Mount, Plan, Programs, Stdio};
 pub use probe::{Probe, probe};
-pub use sandbox::{Handle, Prepared, Running, Sandbox};
+pub use sandbox::{Handle, Prepared, Running, Sandbox, Space};

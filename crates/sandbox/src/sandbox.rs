@@ -3,6 +3,7 @@
 use std::net::Shutdown;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 use std::process::{Child, Command};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -40,6 +41,11 @@ impl Sandbox {
     /// The second half.
     pub fn build(self, mut plan: Plan) -> Result<Prepared> {
         let Self(tree) = self;
+        let folders = plan.mounts.iter().filter_map(|mount| match mount {
+            Mount::ReadWrite { from: folder, .. } | Mount::Layered { upper: folder, .. } => Some(folder.clone()),
+            _ => None,
+        });
+        let space = Space { folders: folders.collect(), limit: plan.limits.disk };
         let (mut console, streams, pipes) =
             Console::new(mem::take(&mut plan.stdio)).step("connect the standard streams")?;
         let channel = &tree.handle.0.channel;
@@ -49,7 +55,7 @@ impl Sandbox {
         let (answer, mut master) = channel.receive::<Result<Enforced>>().step(REACH)?;
         let enforced = answer?;
         console.master = master.pop();
-        Ok(Prepared { tree, console, enforced })
+        Ok(Prepared { tree, console, enforced, space })
     }
 }
 
@@ -58,9 +64,21 @@ pub struct Prepared {
     tree: Tree,
     console: Console,
     enforced: Enforced,
+    space: Space,
+}
+
+/// Where the command's writes go on the host. The sandbox holds each file to the limit, but not their total.
+#[derive(Clone)]
+pub struct Space {
+    pub folders: Vec<PathBuf>,
+    pub limit: u64,
 }
 
 impl Prepared {
+    pub fn space(&self) -> &Space {
+        &self.space
+    }
+
     pub fn enforced(&self) -> &Enforced {
         &self.enforced
     }
@@ -149,6 +167,11 @@ impl Handle {
     /// Freezes or thaws while the caller works on the command's files. Neither undoes [`Self::freeze`].
     pub fn hold_still(&self, on: bool) -> Result<()> {
         self.request(&Request::Freeze { reason: Reason::Files, on }).map(drop)
+    }
+
+    /// The same while the caller measures what the command has written, which it may do meanwhile.
+    pub fn hold_to_measure(&self, on: bool) -> Result<()> {
+        self.request(&Request::Freeze { reason: Reason::Measuring, on }).map(drop)
     }
 
     /// Shows a line on the user's terminal in place of a frozen command's screen, which `None` brings back.

@@ -63,6 +63,7 @@ pub enum Reason {
     Brake,
     JobControl,
     Files,
+    Measuring,
 }
 
 /// Sent by init, unasked, on a channel of its own.

@@ -1,8 +1,11 @@
 //! The watch over a run: it holds the run's sandboxes still during a pause, and ends them when the run must end.
 
+mod disk;
+mod usage;
+
 use std::collections::HashMap;
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -13,6 +16,7 @@ use assent_enforce::proxy::Valve;
 use assent_sandbox::{Exit, Handle, Prepared, Running};
 use tokio::sync::oneshot;
 
+use self::disk::Disk;
 use crate::network::Wiring;
 use crate::{Observer, Supervisor};
 
@@ -37,6 +41,8 @@ struct Shared {
     subject: Subject,
     /// The ledger's size when the watch began. An earlier `stop` was not meant for this work.
     since: u64,
+    /// Why the disk cannot take more of this work.
+    overflow: OnceLock<String>,
     pace: Mutex<Pace>,
     changed: Condvar,
 }
@@ -57,6 +63,8 @@ pub(crate) struct Pace {
 pub(crate) struct Reins {
     handle: Handle,
     valve: Valve,
+    /// Dropping it ends the thread that guards the disk.
+    _guarding: mpsc::Sender<()>,
 }
 
 impl Supervisor {
@@ -80,6 +88,7 @@ impl Supervisor {
             observer: self.observer.clone(),
             subject: subject.clone(),
             since: self.journal().read(|state| state.size()),
+            overflow: OnceLock::new(),
             pace: pace.into(),
             changed: Condvar::new(),
         });
@@ -104,10 +113,18 @@ impl Watch {
     /// The sandbox is watched for as long as its wiring lasts.
     pub fn start(&self, prepared: Prepared, wiring: &mut Wiring) -> Result<Running> {
         let mut pace = self.proceed()?;
-        let reins = Arc::new(Reins { handle: prepared.handle(), valve: wiring.valve.clone() });
+        let (_guarding, ended) = mpsc::channel();
+        let reins = Arc::new(Reins { handle: prepared.handle(), valve: wiring.valve.clone(), _guarding });
         pace.sandboxes.retain(|reins| reins.strong_count() > 0);
         pace.sandboxes.push(Arc::downgrade(wiring.reins.insert(reins)));
-        Ok(prepared.start()?)
+        let disk = Disk::new(prepared.space().clone(), self.shared.authority.journal().location().folder().into());
+        let running = prepared.start()?;
+        let (sandbox, shared) = (running.handle(), Arc::downgrade(&self.shared));
+        std::thread::Builder::new().name("disk".into()).spawn(move || {
+            let (why, shared) = (disk.guard(&sandbox, &ended)?, shared.upgrade()?);
+            shared.overflow.set(printable(&why).into()).ok().map(|()| drop(shared.keep_pace()))
+        })?;
+        Ok(running)
     }
 
     pub fn include(&self, valve: Valve) {
@@ -197,6 +214,9 @@ impl Shared {
     }
 
     fn halt(&self) -> Option<Halt> {
+        if let Some(why) = self.overflow.get() {
+            return Some(Halt::Spent(why.clone()));
+        }
         Some(match self.authority.halt(&self.subject, self.since)? {
             Halt::Tripped(why) if !self.observer.is_attended() && !self.subject.stands_by => {
                 Halt::Spent(format!("The loop breaker tripped: {why}. Nobody was at a terminal to be asked."))

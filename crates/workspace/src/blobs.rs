@@ -4,6 +4,8 @@ use std::fmt;
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -55,11 +57,34 @@ impl fmt::Debug for BlobId {
 #[derive(Clone, Debug)]
 pub struct Blobs {
     folder: PathBuf,
+    thrift: Option<Arc<Thrift>>,
+}
+
+/// What has been stored so far, and the free space that must stay.
+#[derive(Debug, Default)]
+struct Thrift {
+    stored: AtomicU64,
+    floor: OnceLock<u64>,
 }
 
 impl Blobs {
     pub(crate) fn new(folder: PathBuf) -> Self {
-        Self { folder }
+        Self { folder, thrift: None }
+    }
+
+    /// The same store for one pass over an agent's files. It reports a full disk before it makes one.
+    pub(crate) fn thrifty(&self) -> Self {
+        Self { folder: self.folder.clone(), thrift: Some(Arc::default()) }
+    }
+
+    fn check_room(&self, size: u64) -> io::Result<()> {
+        let is_much = |thrift: &&Thrift| thrift.stored.fetch_add(size, Ordering::Relaxed) + size > SMALL;
+        let Some(thrift) = self.thrift.as_deref().filter(is_much) else { return Ok(()) };
+        let disk = rustix::fs::statvfs(&self.folder)?;
+        let [free, total] = [disk.f_bavail, disk.f_blocks].map(|blocks| blocks.saturating_mul(disk.f_frsize));
+        // Half of what there was, but not ever less with each new try. Some file systems state no size.
+        let floor = thrift.floor.get_or_init(|| (free / 2).clamp((total / 16).min(16 << 20), 256 << 20));
+        if total > 0 && free < floor + size { Err(rustix::io::Errno::NOSPC.into()) } else { Ok(()) }
     }
 
     /// The whole content, checked against its id. A blob can be 1 GiB: see [`Self::size`].
@@ -86,6 +111,7 @@ impl Blobs {
         let id = BlobId::of(bytes);
         // Comparing sizes replaces a blob that a power cut left short.
         if !self.size(&id).is_ok_and(|size| size == bytes.len() as u64) {
+            self.check_room(bytes.len() as u64)?;
             let mut staged = NamedTempFile::new_in(self.shelf(&id)?)?;
             staged.write_all(bytes)?;
             staged.persist(self.path(&id))?;
@@ -101,6 +127,7 @@ impl Blobs {
             content.read_to_end(&mut bytes)?;
             return self.put(&bytes);
         }
+        self.check_room(size)?;
         let mut staged = NamedTempFile::new_in(&self.folder)?;
         io::copy(&mut content, staged.as_file_mut())?;
         staged.rewind()?;

@@ -2,10 +2,17 @@
 
 use std::fs::File;
 use std::process::Command;
+use std::sync::Arc;
+use std::time::Duration;
 
+use assent_authority::{Authority, Journal, Witness, block_on};
+use assent_core::contract::Gate;
+use assent_core::{Action, Contract, Event, Evidence, Record, Request, RunStart};
 use serde_json::json;
 
 use crate::support::{Project, Ran, Server};
+
+mod disk;
 
 const MIB: usize = 1 << 20;
 
@@ -175,4 +182,61 @@ fn a_file_past_a_limit_does_not_land() {
     let packed = |depth| change(&format!("echo a > a; for n in $(seq {depth}); do gzip a; mv a.gz a; done"));
     packed(16).exits(0);
     packed(17).exits(75).says("more than 16 levels deep");
+}
+
+#[test]
+fn a_ledger_with_a_record_deeper_than_any_input_opens_whole() {
+    let project = Project::new(&[]).with_contract("[autonomy_boundary]\nmay_call = ['*']\nmay_write = ['a']");
+    project.run("true").exits(0);
+    let journal = Journal::open(project.ledger_folder(), assent_supervisor::redact).unwrap();
+    let first = journal.ledger().unwrap().get(0).unwrap().unwrap();
+    let Event::ContractTrusted { origin, text, .. } = Record::decode(&first).unwrap().event else { panic!() };
+    let contract = Contract::parse(&text).unwrap();
+    let start = RunStart {
+        agent: "a".into(),
+        agent_version: None,
+        responsible: "a".into(),
+        instruction: None,
+        command: "a".into(),
+        origin: origin.clone(),
+        contract: contract.digest,
+        holder: journal.holder(),
+    };
+    let authority = Authority::new(journal, &origin, contract.into(), Duration::ZERO);
+    let args = serde_json::from_str(&nested(127)).unwrap();
+    let subject = block_on(authority.start_run(start)).unwrap();
+    let request = Request::new(subject, Action::Tool { name: "deep.call".into(), args, version: None });
+    let witness: Arc<dyn Witness> = Arc::new(NoGates);
+    drop(block_on(authority.authorize(request, &witness)).unwrap());
+    drop(authority);
+
+    let stored = project.assent(&["log", "--json"]).exits(0).stdout;
+    let position = stored.lines().position(|line| line.contains(&nested(127))).unwrap();
+    assert!(serde_json::from_str::<serde_json::Value>(stored.lines().nth(position).unwrap()).is_err());
+    let id = format!("a{position}");
+    project.sh("rm -f $ASSENT_HOME/projects/*/ledger/snapshot*");
+    project.run("echo a > a").exits(0).says("landed");
+    for args in [&["log"][..], &["log", &id], &["trace", &id], &["receipt", &id]] {
+        project.assent(args).exits(0).says("deep.call");
+    }
+    for args in [&["replay"][..], &["verify"], &["export", "../bundle"], &["replay", "--bundle", "../bundle"]] {
+        project.assent(args).exits(0);
+    }
+}
+
+struct NoGates;
+
+impl Witness for NoGates {
+    fn examine(&self, _: &Gate, _: &str, _: &Request) -> Evidence {
+        Evidence::unknown("no gate applies")
+    }
+}
+
+#[test]
+fn many_large_messages_at_once_wait_for_memory() {
+    let project = Project::new(&[]).with_contract("[autonomy_boundary]\nmay_call = ['t.*']");
+    // A server that reads nothing, behind which 40 requests would take 3 GiB once parsed.
+    let message = format!(r#"{{"id":1,"method":"ping","params":{{"a":{}}}}}"#, list(r#"{"":0}"#, 120_000));
+    let script = "timeout 6 assent mcp --name t -- sleep 60; echo waited=$?";
+    run(&project, script, &format!("{message}\n").repeat(40)).exits(0).says("waited=124");
 }

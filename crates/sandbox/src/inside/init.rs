@@ -49,7 +49,7 @@ struct Init {
     children: OwnedFd,
     layer_locks: Vec<File>,
     /// By `Reason`.
-    frozen: [bool; 3],
+    frozen: [bool; 4],
 }
 
 impl Init {
@@ -76,7 +76,7 @@ impl Init {
         let rules = Rules::new(plan, writable)?;
         let enforced = enforced(plan, user, rules.abi);
         let command = Command::fork(plan, rules, open_files, &streams, pipes, terminal.as_ref())?;
-        Ok((Self { command, terminal, children, layer_locks, frozen: [false; 3] }, enforced, master))
+        Ok((Self { command, terminal, children, layer_locks, frozen: [false; 4] }, enforced, master))
     }
 
     /// Returns when the command ends, or fails when the caller is gone.

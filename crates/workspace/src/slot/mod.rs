@@ -287,7 +287,7 @@ impl Slot {
     fn look(&mut self, base: &Dir, keep: bool) -> Result<OwnedFd> {
         let (root, started) = (self.open_tree()?, stamp::now());
         let (side, index) = (Side::Slot { base, keep }, &mut self.index);
-        let blobs = self.workspace.blobs();
+        let blobs = &self.workspace.blobs().thrifty();
         if self.workspace.parallel(|| walk(&root, &mut index.tree, index.taken, side, &self.base.inputs, blobs))? {
             (index.taken, self.unsaved) = (started, true);
         }
