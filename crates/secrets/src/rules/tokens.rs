@@ -71,10 +71,12 @@ fn token_at(run: &str, at: usize, prefix: &str, provider: &Provider) -> Option<R
     // Letters alone turn up in any base64, and a short prefix in any name.
     let is_letters = prefix.bytes().all(|byte| byte.is_ascii_alphanumeric());
     let is_in_blob = is_letters
-        && (run[..at].contains('+')
+        && (run[..at].trim_start_matches('+').contains('+')
             || next == Some(&b'+')
             || (prefix.len() < 4 && run.len() > at + prefix.len() + body.len() + 1));
-    let is_in_name = at > 0 && prefix.len() <= 4 && !is_letters && matches!(run.as_bytes()[at - 1], b'-' | b'_');
+    // Dashes alone are no name: they start a removed line of a diff, or an option.
+    let follows_word = run[..at].ends_with(['-', '_']) && run[..at].contains(char::is_alphanumeric);
+    let is_in_name = follows_word && prefix.len() <= 4 && !is_letters;
     let sample = head(body, 128);
     let (odd, pairs) = odd_pairs(sample);
     let is_generated = match prefix.len() {

@@ -167,3 +167,13 @@ fn mangled_text_never_hides_a_token_on_its_own_line() {
         assert_eq!((found[0].line, found[0].rule), (1, "github-token"), "{text}");
     }
 }
+
+#[test]
+fn the_sign_of_a_diff_line_does_not_hide_a_token() {
+    for template in ["gh{{}}p_{{alnum:36}}", "np{{}}m_{{alnum:36}}", "h{{}}f_{{alnum:34}}", "AI{{}}za{{alnum:35}}"] {
+        for sign in ["-", "+", "--", "_"] {
+            let line = format!("{sign}{}\n", expand(template, 1));
+            assert_eq!(assent_secrets::redact(&line), format!("{sign}[redacted]\n"));
+        }
+    }
+}
