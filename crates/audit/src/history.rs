@@ -92,3 +92,16 @@ pub fn decode(index: u64, bytes: &[u8]) -> Result<Record> {
 pub(crate) fn get(ledger: &Ledger, index: u64) -> Result<Option<Record>> {
     ledger.get(index)?.map(|bytes| decode(index, &bytes)).transpose()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_endless_line_of_a_bundle_is_refused() {
+        let bundle = tempfile::tempdir().unwrap();
+        std::os::unix::fs::symlink("/dev/zero", bundle.path().join(BUNDLE_RECORDS)).unwrap();
+        let error = History::Bundle(bundle.path().into()).each(1, drop).unwrap_err();
+        assert_eq!(error.to_string(), "record 0 cannot be read: it is over 64 MiB");
+    }
+}

@@ -13,6 +13,7 @@ use serde_json::json;
 use crate::support::{Project, Ran, Server};
 
 mod disk;
+mod gates;
 
 const MIB: usize = 1 << 20;
 
@@ -236,7 +237,45 @@ impl Witness for NoGates {
 fn many_large_messages_at_once_wait_for_memory() {
     let project = Project::new(&[]).with_contract("[autonomy_boundary]\nmay_call = ['t.*']");
     // A server that reads nothing, behind which 40 requests would take 3 GiB once parsed.
-    let message = format!(r#"{{"id":1,"method":"ping","params":{{"a":{}}}}}"#, list(r#"{"":0}"#, 120_000));
-    let script = "timeout 6 assent mcp --name t -- sleep 60; echo waited=$?";
-    run(&project, script, &format!("{message}\n").repeat(40)).exits(0).says("waited=124");
+    let objects = list(r#"{"":0}"#, 120_000);
+    let message = |id| format!(r#"{{"id":{id},"method":"ping","params":{{"a":{objects}}}}}"#) + "\n";
+    let script = "timeout 10 assent mcp --name t -- sleep 60; echo waited=$?";
+    let ran = run(&project, script, &(0..40).map(message).collect::<String>());
+    assert_eq!(ran.exits(0).stdout, "waited=124\n");
+}
+
+#[test]
+fn a_long_name_reason_or_list_is_refused() {
+    let project = Project::new(&[]);
+    let long = |length| "a".repeat(length);
+    let roles = |count| (0..count).map(|n| format!("--role=r{n} ")).collect::<String>();
+    let assent = |words: String| project.assent(&words.split_whitespace().collect::<Vec<_>>());
+    for (command, within, past, says) in [
+        ("person add", long(100), long(101), "1 to 100"),
+        ("person add", roles(100) + "b", roles(101) + "c", "at most 100 roles"),
+        ("instruct bot a --task", long(500), long(501), "at most 500 bytes"),
+        ("instruct bot a --source", long(4000), long(4001), "at most 4000 bytes"),
+    ] {
+        assent(format!("{command} {within}")).exits(0);
+        assent(format!("{command} {past}")).exits(1).says(says);
+    }
+    project.run("assent report complete --evidence $(seq -s, -f a%g 101)").exits(75).says("at most 100 records");
+}
+
+#[test]
+fn a_server_past_a_limit_is_not_followed() {
+    let project = Project::new(&[]).with_contract("[autonomy_boundary]\nmay_call = ['t.*']");
+    let call = r#"{"id":1,"method":"tools/call","params":{"name":"a"}}"#;
+    let serve = |script: &str| assent(&project, &["mcp", "--name", "t", "--", "sh", "-c", script], call);
+    serve("head -c 257M /dev/zero; echo; cat > /dev/null").exits(1).says("over 256 MiB");
+    let pages = r#"sed -u 's/.*"id":\("[^"]*"\).*/{"id":\1,"result":{"tools":[],"nextCursor":\1}}/' | tee pages"#;
+    serve(pages).says("has no end");
+    assert_eq!(project.read("pages").unwrap().lines().count(), 1000);
+}
+
+#[test]
+fn an_agent_s_huge_settings_are_an_error() {
+    let project = Project::new(&[]);
+    project.sh("mkdir ~/.claude ~/bin; truncate -s 257M ~/.claude/settings.json; cp /bin/true ~/bin/claude");
+    assent(&project, &["run", "--", project.home.join("bin/claude").to_str().unwrap()], "").exits(78).says("256 MiB");
 }

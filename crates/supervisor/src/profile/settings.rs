@@ -161,7 +161,8 @@ fn is_toml(name: &str) -> bool {
 }
 
 fn parse(name: &str, file: File) -> Result<Value> {
-    let text = io::read_to_string(file.take(SIZE_LIMIT))?;
+    let text = io::read_to_string(file.take(SIZE_LIMIT + 1))?;
+    ensure!(text.len() as u64 <= SIZE_LIMIT, "it is over {} MiB", SIZE_LIMIT >> 20);
     let text = text.trim_start_matches('\u{feff}');
     let value: Value = match () {
         () if text.trim().is_empty() => json!({}),

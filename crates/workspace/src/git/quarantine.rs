@@ -173,7 +173,7 @@ impl Workspace {
     /// Keeps content that leaves beside the files, so that gates can read it as a new file of that name.
     pub fn loose_entry(&self, name: &str, content: impl Read, size: u64) -> Result<Entry> {
         let path = RelPath::new(name).ok_or_else(|| crate::Error::BadLabel(name.into()))?;
-        let blob = self.blobs().put_stream(content, size).at(self.blobs().folder())?;
+        let blob = self.blobs().thrifty().put_stream(content, size).at(self.blobs().folder())?;
         Ok(Entry { path, before: None, after: Some(Version { blob, kind: Kind::File }) })
     }
 }

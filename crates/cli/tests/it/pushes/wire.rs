@@ -136,6 +136,19 @@ fn an_lfs_object_leaves_only_with_an_allowed_push_that_points_to_it() {
 }
 
 #[test]
+fn a_push_past_a_limit_is_not_sent() {
+    let forge = Forge::new(Over::Http, &with_options("'*'"));
+    let ran = forge.agent(
+        "commit src/a; ! git push origin $(seq -f HEAD:refs/heads/agent/%g 1001)
+         ! git push -o $(printf 'a%.0s' $(seq 16385)) origin HEAD:agent/x
+         curl -s -d a -H 'Content-Length: 67108865' $(git remote get-url origin)/git-upload-pack",
+    );
+    ran.says("over the limit of 64 MiB");
+    forge.project.assent(&["log"]).says("over 1000 refs").says("over 16 KiB");
+    assert_eq!(forge.refs(), "main");
+}
+
+#[test]
 fn ssh_needs_a_rule_a_known_host_and_a_plain_address() {
     let forge = Forge::new(Over::Ssh, "may_write = ['**']");
     forge.agent("git fetch").exits(128).says("No rule allows fetching");
