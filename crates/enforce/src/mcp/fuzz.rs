@@ -90,7 +90,7 @@ fn a_line_arrives_whole_or_is_too_long() {
         std::thread::scope(|scope| {
             scope.spawn(move || pieces(bytes).iter().try_for_each(|piece| to.write_all(piece)));
             runtime.block_on(async {
-                let mut reader = Reader::new(from.into(), LIMIT).unwrap();
+                let mut reader = Reader::new(from.into(), LIMIT, &super::lines::CLIENT_TURNS).unwrap();
                 while let Some(line) = reader.next().await {
                     let line = if let Line::Whole(line) = line { Some(line) } else { None };
                     assert_eq!(Some(line), expected.next());

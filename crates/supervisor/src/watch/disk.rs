@@ -80,7 +80,7 @@ impl Disk {
             Excess::Reserve => format!("and the disk has only {} left", ByteSize(free)),
         };
         let place = usage.largest.as_ref().filter(|(bytes, _)| *bytes >= written / 4);
-        let place = place.map(|(bytes, path)| format!(" Deleting {} frees {}.", path.display(), ByteSize(*bytes)));
+        let place = place.map(|(bytes, path)| format!(" {} of it is in {}", ByteSize(*bytes), path.display()));
         format!("The run has written {}, {why}.{}", ByteSize(written), place.unwrap_or_default())
     }
 }

@@ -32,7 +32,7 @@ fn storing_what_filled_the_disk_leaves_room_and_loses_nothing() {
         "$0 run -- sh -c 'echo kept > a; mkdir out; for n in $(seq 100); do yes $n | head -c 1M > out/$n; done
              exec 3> out/last; {FILL}' 2> ../said || echo exit=$?
          cat ../said; $0 status; $0 status; head -c 4M /dev/zero > $ASSENT_HOME/others
-         rm -r $(sed -n 's/.*Deleting \\(.*\\) frees.*/\\1/p' ../said | head -n 1); $0 land; cat a"
+         rm -r $(sed -n 's/.* of it is in //p' ../said | head -n 1); $0 land; cat a"
     ));
     ran.says("the disk has only").says("stays in its copy").says("kept");
 }
