@@ -1,11 +1,13 @@
 //! Black-box tests of the real binary.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod access;
 mod agents;
 mod api;
 mod approvals;
 mod brake;
 mod contract;
+mod docs;
 mod everyday;
 mod full_screen;
 mod gates;
