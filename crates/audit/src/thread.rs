@@ -36,7 +36,7 @@ pub fn follow<E: From<Error>>(
     id: &str,
     mut visit: impl FnMut(&Record, &[u8]) -> Result<(), E>,
 ) -> Result<(), E> {
-    let missing = || Error::Invalid(format!("there is no run or instruction {id}"));
+    let missing = || Error::Invalid(format!("there is no run or instruction {id}; see `assent log`"));
     let only = id.parse::<RunId>().ok();
     let start = only.map(|run| run.0).or(id.parse().ok().map(|id: InstructionId| id.0));
     let start = start.ok_or_else(missing)?;

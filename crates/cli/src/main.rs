@@ -1,6 +1,7 @@
 //! The `assent` command: arguments, output and wiring.
 
 mod commands;
+mod help;
 mod ui;
 
 use std::process::ExitCode;
@@ -8,9 +9,7 @@ use std::process::ExitCode;
 use assent_supervisor::{Choice, DATABASE_VARIABLE, PROJECT_VARIABLE, SERVER_VARIABLE};
 use clap::Parser;
 
-/// Runs an AI agent in a sandbox, and lets its work out only on evidence.
-///
-/// Start with: assent run -- claude
+/// Run an AI agent in a sandbox, and let its work out only on evidence
 #[derive(Parser)]
 #[command(name = "assent", version, max_term_width = 110)]
 struct Cli {
@@ -18,14 +17,12 @@ struct Cli {
     command: commands::Command,
     /// Use the ledger in this PostgreSQL database: postgres://USER@HOST/NAME
     #[arg(long, global = true, value_name = "URL", env = DATABASE_VARIABLE, hide_env_values = true)]
-    #[arg(help_heading = "Ledger")]
     database: Option<String>,
     /// The project's name in the database or on the server [default: its folder's]
-    #[arg(long, global = true, value_name = "NAME", env = PROJECT_VARIABLE, help_heading = "Ledger")]
+    #[arg(long, global = true, value_name = "NAME", env = PROJECT_VARIABLE, hide_env_values = true)]
     project: Option<String>,
     /// Use a team's server, with the token in ASSENT_TOKEN: https://HOST or https://HOST/p/NAME
     #[arg(long, global = true, value_name = "URL", env = SERVER_VARIABLE, hide_env_values = true)]
-    #[arg(help_heading = "Ledger")]
     server: Option<String>,
 }
 
@@ -34,7 +31,7 @@ fn main() -> ExitCode {
     if let Some(code) = commands::hook_if_asked() {
         return code;
     }
-    let Cli { command, database, project, server } = Cli::parse();
+    let Cli { command, database, project, server } = Cli::try_parse().unwrap_or_else(|error| help::exit(error));
     Choice { database, project, server }.make();
     match command.execute() {
         Ok(code) => code,

@@ -14,7 +14,7 @@ pub enum Error {
     /// A step failed, most often over a path in the plan.
     #[error("cannot {step}: {cause}")]
     Failed { step: String, cause: String },
-    #[error("`{program}` was not found in the sandbox. Check the name, or add its folder to `may_read`")]
+    #[error("`{program}` was not found in the sandbox; check the name, install it, or add its folder to `may_read`")]
     NotFound { program: String },
     #[error("`{program}` cannot be executed: {cause}")]
     NotExecutable { program: String, cause: String },

@@ -4,7 +4,7 @@ use std::fs::{self, DirBuilder};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Component, Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use assent_authority::Journal;
 use assent_enforce::Environment;
 use assent_enforce::credentials::Store;
@@ -104,7 +104,13 @@ impl Site {
         if self.server.is_some() {
             return Ok(self.journal()?.ledger()?);
         }
-        Ok(Ledger::open_existing(self.location())?)
+        match Ledger::open_existing(self.location()) {
+            Err(assent_ledger::Error::NotFound(_)) if !self.location().is_shared() => bail!(
+                "nothing has been recorded in {}; change to the project's folder, or start with `assent run`",
+                self.root().display()
+            ),
+            opened => Ok(opened?),
+        }
     }
 
     pub fn has_ledger(&self) -> Result<bool> {
@@ -147,6 +153,14 @@ impl Site {
             self.root().display()
         );
         Ok(())
+    }
+
+    /// Refuses to begin a ledger of its own for a folder that no run could use.
+    pub fn project_journal(&self) -> Result<Journal> {
+        if self.server.is_none() && !self.location().is_shared() {
+            self.check_project()?;
+        }
+        self.journal()
     }
 
     /// Keys the fingerprints of secrets. It is in no record.

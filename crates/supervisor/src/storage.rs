@@ -73,10 +73,11 @@ impl Storage {
             Some(Seal::MovedToDatabase { address, project }) => Some((connect(&address)?, project)),
             _ => None,
         };
-        let chosen = choice.database.as_deref().map(connect).transpose().context("cannot use --database")?;
+        let chosen =
+            choice.database.as_deref().map(connect).transpose().context("cannot use --database or ASSENT_DATABASE")?;
         let name =
             choice.project.clone().or(moved.as_ref().map(|(_, name)| name.clone())).unwrap_or(local.name.clone());
-        Location::check_name(&name).context("cannot use --project")?;
+        Location::check_name(&name).context("cannot use --project or ASSENT_PROJECT")?;
         let Some(database) = chosen.or(moved.as_ref().map(|(database, _)| database.clone())) else {
             return Ok(Self { name, ..local });
         };

@@ -15,21 +15,23 @@ const BLOCK: u8 = 2;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Answer one hook of an agent (inside a run, which installs it)
+    /// Answer one event of an agent's hooks; a run installs this by itself
     Hook {
+        /// Whose format the event on standard input has
         #[arg(value_parser = ["claude", "codex", "gemini"])]
         agent: String,
     },
-    /// Say how the work ended (inside a run); "complete" is checked
+    /// Say, inside a run, how the work ended; "complete" is checked
     #[command(after_help = "Exit code: 0 if the report stands, 75 if not.")]
     #[command(group = clap::ArgGroup::new("what").required(true).args(["word", "status", "records"]))]
     Report {
+        /// How the work ended
         #[arg(value_name = "STATUS")]
         word: Option<Status>,
         /// The same as STATUS
         #[arg(long)]
         status: Option<Status>,
-        /// Records that back the claim, such as a12. They must have succeeded and be fresh
+        /// Records that back the claim, such as a12; they must have succeeded and be fresh
         #[arg(long, value_name = "ID", value_delimiter = ',', num_args = 1..)]
         evidence: Vec<String>,
         /// What is missing or unchecked

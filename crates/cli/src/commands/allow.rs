@@ -15,9 +15,11 @@ use serde_json::{Value, json};
 use super::ContractChoice;
 use crate::ui::{self, safe};
 
-/// Add a rule to the contract; runs that are going follow it where they can
+/// Add a rule to the contract, and trust the result
 #[derive(clap::Args)]
-#[command(after_help = "Examples:
+#[command(after_help = "Runs that are going follow the rule at once, except for may_read, may_run and pass_env.
+
+Examples:
   assent allow may_network docs.example.com
   assent allow may_network 'POST api.example.com/v1/tickets/**'
   assent allow may_write 'docs/**'
@@ -25,6 +27,7 @@ use crate::ui::{self, safe};
 pub struct Allow {
     #[command(flatten)]
     contract: ContractChoice,
+    /// The key in [autonomy_boundary]
     key: Key,
     /// One or more rules; for may_push, a repository and its branches
     #[arg(required = true, value_name = "RULE")]
@@ -57,7 +60,8 @@ enum Key {
 impl Allow {
     pub fn execute(self) -> Result<ExitCode> {
         let site = Site::here()?;
-        let (source, journal) = (Source::find(&site, self.contract.path.as_deref())?, site.journal()?);
+        let source = Source::find(&site, self.contract.path.as_deref())?;
+        let journal = if source.path.is_some() { site.journal()? } else { site.project_journal()? };
         // Otherwise this would trust whatever else has been written into the file.
         let is_trusted = source.standing(&journal)? == Standing::Trusted;
         ensure!(is_trusted, "{} is not trusted; read it, then run `{}`", source.name(&site), source.trust_command());

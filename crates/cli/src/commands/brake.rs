@@ -12,11 +12,11 @@ use crate::ui::{self, ACCENT, safe};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Freeze agents, their connections and their gates, and let no new run start
+    /// Freeze agents, their connections and their gates; no run starts
     Pause(Target),
     /// Lift a pause or a tripped loop breaker
     Resume(Target),
-    /// End runs now, and keep their changes unlanded
+    /// End runs now, and hold their changes
     Stop(Target),
 }
 

@@ -14,19 +14,20 @@ use assent_supervisor::{Delivery, Site, Source, Supervisor, Wanted};
 use assent_workspace::Workspace;
 
 use super::connect::{await_approval, is_for_others};
-use super::{HELD, contract, review};
+use super::{HELD, NOTHING_HAS_RUN, contract, review};
 use crate::ui::{self, Screen};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Show a held change
     Diff {
-        /// Default: the latest run that holds a change
+        /// The run [default: the latest that holds a change]
         run: Option<RunId>,
     },
     /// Land a held change, or some of its paths, if the gates pass
+    #[command(after_help = "Exit code: 75 if the change is still held.")]
     Land {
-        /// A run (default: the latest that holds a change), then any paths. Naming a left-out path fetches it
+        /// The run [default: the latest that holds a change], then any paths; naming a left-out path fetches it
         #[arg(value_name = "RUN|PATH")]
         words: Vec<PathBuf>,
         /// Run the gates again even if they have judged this content
@@ -35,12 +36,12 @@ pub enum Command {
     },
     /// Throw a held change away
     Discard {
-        /// Default: the latest run that changed anything
+        /// The run [default: the latest that changed anything]
         run: Option<RunId>,
     },
     /// Take a landing back; the change is held again
     Undo {
-        /// Default: the latest run that landed
+        /// The run [default: the latest that landed]
         run: Option<RunId>,
     },
 }
@@ -48,7 +49,7 @@ pub enum Command {
 impl Command {
     pub fn execute(self) -> Result<ExitCode> {
         let site = Site::here()?;
-        let journal = site.existing_journal()?.context("nothing has run in this project; start with `assent run`")?;
+        let journal = site.existing_journal()?.context(NOTHING_HAS_RUN)?;
         let screen = Screen::default();
         let is_held = |run: &Run| run.change == Some(ChangeStatus::Held);
         match self {

@@ -17,10 +17,10 @@ const TOKEN_LIMIT: u64 = 4096;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Put this project under a team's server: its contract, its ledger and its brake
+    /// Put this checkout under a server's contract, ledger and brake
     #[command(after_help = "The token comes from ASSENT_TOKEN, or else from standard input.")]
     Connect {
-        /// https://HOST, or https://HOST/p/NAME for one of several projects
+        /// The server: https://HOST, or https://HOST/p/NAME for one of several projects
         url: String,
         /// Do not store the token; every command then needs ASSENT_TOKEN
         #[arg(long)]

@@ -17,9 +17,9 @@ use crate::ui;
 #[derive(clap::Args)]
 pub struct Console {
     /// Sign this person in instead; for admins
-    #[arg(long = "for", value_name = "NAME")]
+    #[arg(long = "for", value_name = "PERSON")]
     person: Option<String>,
-    /// The server's address; default: that of the `assent serve` that runs on this machine
+    /// The server's address [default: that of the `assent serve` on this machine]
     #[arg(long, value_name = "URL")]
     url: Option<PublicUrl>,
 }

@@ -24,8 +24,7 @@ const ACTION_LIMIT: u64 = 16 << 20;
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Accept the project's contract as it is now
-    ///
-    /// Under a server, agree to what its contract opens of this machine.
+    #[command(after_help = "Under a server, this agrees to what its contract opens of this machine.")]
     Trust {
         #[command(flatten)]
         choice: ContractChoice,
@@ -35,12 +34,16 @@ pub enum Command {
     },
     /// Check a contract for mistakes, and show what it means
     Check(ContractChoice),
-    /// Read actions as JSON Lines and print what the contract says of each, with no effect and no record
+    /// Print what the contract says of each action, with no effect or record
+    #[command(after_help = r#"It reads actions as JSON Lines on standard input, as in:
+  echo '{"kind":"write","path":"src/a.rs"}' | assent decide
+
+Exit code: 1 if a line is not an action."#)]
     Decide {
         #[command(flatten)]
         contract: ContractChoice,
         /// The agent to decide for
-        #[arg(long, default_value = "agent")]
+        #[arg(long, value_name = "NAME", default_value = "agent")]
         agent: String,
         /// Accepted for symmetry; the output is always JSON Lines
         #[arg(long, hide = true)]

@@ -16,15 +16,15 @@ pub enum Command {
     Add {
         /// What a contract's may_use calls it
         name: String,
-        /// host, host:port or *.domain; repeat for several
+        /// Who may receive it: HOST, HOST:PORT or *.DOMAIN; repeat it for several
         #[arg(long = "host", value_name = "HOST", required = true)]
         hosts: Vec<HostPattern>,
         #[command(flatten)]
         source: From,
-        /// Whose it is (default: yours)
+        /// Whose it is [default: yours]
         #[arg(long)]
         person: Option<String>,
-        /// bearer, basic, header:NAME, aws-sigv4 or ssh-key
+        /// How it is sent: bearer, basic, header:NAME, aws-sigv4 or ssh-key
         #[arg(long, value_name = "HOW", default_value = "bearer")]
         inject: Inject,
         /// Set this variable to a placeholder inside, for tools that insist on a token
@@ -39,8 +39,9 @@ pub enum Command {
     },
     /// Forget a credential; the secret itself is left where it is
     Remove {
+        /// The credential's name
         name: String,
-        /// Whose it is (default: yours)
+        /// Whose it is [default: yours]
         #[arg(long)]
         person: Option<String>,
     },
@@ -52,6 +53,7 @@ pub struct From {
     /// A variable of the shell that starts Assent
     #[arg(long, value_name = "VAR")]
     from_env: Option<String>,
+    /// A file that holds the secret
     #[arg(long, value_name = "FILE")]
     from_file: Option<PathBuf>,
     /// A command that prints the secret, such as 'gh auth token'
@@ -68,14 +70,27 @@ impl Command {
                 let file = source.from_file.map(|path| Source::File(site.cwd.join(path)));
                 let source = file.or(source.from_env.map(Source::Env)).or(source.from_command.map(Source::Command));
                 let (source, person) = (source.context("name a source")?, person.unwrap_or(site.user));
+                let is_there = match &source {
+                    Source::Env(name) => site.environment.get(name).is_some(),
+                    Source::File(path) => path.exists(),
+                    Source::Command(_) => true,
+                };
+                let warning = (!is_there)
+                    .then(|| format!("there is no {source} now; requests that need it are refused until there is"));
                 let replaced = store.add(Credential { name: name.clone(), person, hosts, source, inject, expose })?;
                 let done = if replaced { "replaced" } else { "added" };
                 ui::say(format_args!("{done} {name}. A project can use it after: assent allow may_use {name}"));
+                warning.into_iter().for_each(|warning| ui::say(safe(&warning)));
             }
             Self::List { json } => {
                 let out = &mut anstream::stdout();
-                store
-                    .list()?
+                let listed = store.list()?;
+                super::say_if_none(
+                    listed.is_empty(),
+                    json,
+                    "there is no credential yet; see `assent credential add --help`",
+                );
+                listed
                     .iter()
                     .try_for_each(|stored| if json { ui::write_json(out, stored) } else { write(out, stored) })?;
             }

@@ -13,7 +13,7 @@ use assent_toolchains::Survey;
 
 use crate::ui::{self, safe};
 
-/// Write a contract that runs the project's tests and opens its package hosts
+/// Write a contract with the project's test command and package hosts
 #[derive(clap::Args)]
 pub struct Init {}
 

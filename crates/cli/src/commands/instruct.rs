@@ -9,11 +9,13 @@ use assent_authority::{Authority, Journal, NewInstruction, block_on};
 use assent_core::{Instruction, InstructionId};
 use assent_supervisor::{Site, Source};
 
-use super::{ContractChoice, contract, people};
+use super::{ContractChoice, contract, listed_by, people, say_if_none};
 use crate::ui::{self, ACCENT, DIM, safe};
 
 /// More than an instruction may hold, so that the authority refuses it instead of getting it cut short.
 const READ_LIMIT: u64 = 2 << 20;
+
+const NONE_IS_OPEN: &str = "no instruction is open";
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -24,7 +26,7 @@ pub enum Command {
     Instructions {
         #[command(subcommand)]
         end: Option<End>,
-        /// Also the latest that have ended
+        /// Include the latest that have ended
         #[arg(long)]
         all: bool,
         /// Print JSON Lines
@@ -38,29 +40,35 @@ pub enum Command {
 pub struct Instruct {
     #[command(flatten)]
     contract: ContractChoice,
+    /// The agent that is to do it
     agent: String,
     /// What to do; - reads it from standard input
     #[arg(required = true)]
     text: Vec<String>,
     /// Instructions of one task share a workspace and a conversation
-    #[arg(long, default_value = "main")]
+    #[arg(long, value_name = "NAME", default_value = "main")]
     task: String,
     /// The message or ticket that this came from
-    #[arg(long)]
+    #[arg(long, value_name = "TEXT")]
     source: Option<String>,
-    /// Whose task it is. Default: its owner so far, else you
+    /// Whose task it is [default: its owner so far, else you]
     #[arg(long, value_name = "PERSON")]
     owner: Option<String>,
 }
 
 #[derive(clap::Subcommand)]
 pub enum End {
-    /// Nothing more can be done on it; a held change can still land
-    Finish { id: InstructionId },
-    /// Take it back: its runs end, its approvals are void, and its held change cannot land
-    Revoke {
+    /// End an instruction; its held change can still land
+    Finish {
+        /// The instruction, such as i12
         id: InstructionId,
-        #[arg(long)]
+    },
+    /// Take an instruction back, with its runs, approvals and held change
+    Revoke {
+        /// The instruction, such as i12
+        id: InstructionId,
+        /// Why, for the record
+        #[arg(long, value_name = "TEXT")]
         reason: Option<String>,
     },
 }
@@ -70,19 +78,22 @@ impl Command {
         let site = Site::here()?;
         let journal = match (site.existing_journal()?, &self) {
             (Some(journal), _) => journal,
-            (None, Self::Instructions { end: None, .. }) => return Ok(ExitCode::SUCCESS),
-            (None, _) => site.journal()?,
+            (None, Self::Instructions { end: None, json, .. }) => {
+                say_if_none(true, *json, NONE_IS_OPEN);
+                return Ok(ExitCode::SUCCESS);
+            }
+            (None, _) => site.project_journal()?,
         };
         let caller = || people::caller(&site, &journal);
         match self {
             Self::Instruct(instruct) => instruct.queue(&site, &journal)?,
             Self::Instructions { end: None, all, json } => list(&journal, all, json)?,
             Self::Instructions { end: Some(End::Finish { id }), .. } => {
-                block_on(journal.finish_instruction(&caller()?, id))?;
+                block_on(journal.finish_instruction(&caller()?, id)).map_err(listed_by("instructions"))?;
                 ui::say(format_args!("finished {id}"));
             }
             Self::Instructions { end: Some(End::Revoke { id, reason }), .. } => {
-                block_on(journal.revoke_instruction(&caller()?, id, reason))?;
+                block_on(journal.revoke_instruction(&caller()?, id, reason)).map_err(listed_by("instructions"))?;
                 ui::say(format_args!("revoked {id}"));
             }
         }
@@ -117,9 +128,7 @@ impl Instruct {
 fn list(journal: &Journal, all: bool, json: bool) -> Result<()> {
     let listed: Vec<Instruction> =
         journal.read(|state| state.instructions().filter(|one| all || one.status.is_open()).cloned().collect());
-    if listed.is_empty() && !json {
-        ui::say("no instruction is open");
-    }
+    say_if_none(listed.is_empty(), json, NONE_IS_OPEN);
     let out = &mut anstream::stdout();
     listed.iter().try_for_each(|one| {
         if json {

@@ -12,8 +12,7 @@ use clap_complete::Shell;
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Print a script that makes a shell complete Assent's commands
-    ///
-    /// For example, in ~/.bashrc: source <(assent completions bash)
+    #[command(after_help = "For example, in ~/.bashrc: source <(assent completions bash)")]
     Completions {
         /// The shell that will read the script
         shell: Shell,
@@ -21,22 +20,22 @@ pub enum Command {
     /// Write a man page for each command
     ManPages {
         /// Where to put them, such as ~/.local/share/man/man1
+        #[arg(value_name = "DIR")]
         folder: PathBuf,
     },
 }
 
 impl Command {
     pub fn execute(self) -> Result<ExitCode> {
-        let mut root = crate::Cli::command();
         match self {
             Self::Completions { shell } => {
                 // The generator panics on a closed pipe.
                 let mut script = Vec::new();
-                clap_complete::generate(shell, &mut root, "assent", &mut script);
+                clap_complete::generate(shell, &mut crate::Cli::command(), "assent", &mut script);
                 io::stdout().write_all(&script)?;
             }
             Self::ManPages { folder } => fs::create_dir_all(&folder)
-                .and_then(|()| clap_mangen::generate_to(root, &folder))
+                .and_then(|()| clap_mangen::generate_to(crate::help::command(), &folder))
                 .with_context(|| format!("cannot write to {}", folder.display()))?,
         }
         Ok(ExitCode::SUCCESS)

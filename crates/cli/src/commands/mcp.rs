@@ -24,7 +24,7 @@ pub struct Mcp {
     #[command(flatten)]
     contract: ContractChoice,
     /// Take clients over HTTP at this port or loopback address, instead of standard input
-    #[arg(long, value_name = "ADDRESS", value_parser = loopback)]
+    #[arg(long, value_name = "ADDR", value_parser = loopback)]
     listen: Option<SocketAddr>,
     /// The server's streamable HTTP endpoint
     #[arg(long, conflicts_with = "command")]

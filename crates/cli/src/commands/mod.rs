@@ -30,7 +30,7 @@ mod work;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use assent_supervisor::{HALTED, Site, Verb};
 
 pub use self::agent::hook_if_asked;
@@ -38,6 +38,7 @@ pub use self::agent::hook_if_asked;
 /// The change is held, or the work was reported blocked.
 const HELD: u8 = 75;
 const COULD_NOT_START: u8 = 78;
+const NOTHING_HAS_RUN: &str = "nothing has run in this project; start with `assent run -- claude`";
 const ON_THE_SERVER: &str = "run this on the server, or leave it with `assent disconnect`";
 
 #[derive(clap::Subcommand)]
@@ -95,6 +96,21 @@ pub fn fail(error: &anyhow::Error, usual: ExitCode) -> ExitCode {
     match error.downcast_ref() {
         Some(assent_authority::Error::Halted(_)) => HALTED.into(),
         _ => usual,
+    }
+}
+
+/// Adds to the error for an unknown id where the known ones are.
+fn listed_by(command: &str) -> impl Fn(assent_authority::Error) -> anyhow::Error {
+    move |error| match error {
+        assent_authority::Error::NotFound(what) => anyhow!("{what}; see `assent {command}`"),
+        error => error.into(),
+    }
+}
+
+/// An empty list prints no row, so a person is told why.
+fn say_if_none(is_empty: bool, json: bool, text: &str) {
+    if is_empty && !json {
+        crate::ui::say(text);
     }
 }
 

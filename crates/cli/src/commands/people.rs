@@ -26,10 +26,17 @@ pub enum Person {
     #[command(flatten)]
     Change(Change),
     /// Set the address on the commits that are made for someone
-    Email { name: String, address: String },
+    Email {
+        /// The person
+        name: String,
+        /// Their e-mail address
+        address: String,
+    },
     /// Say whether someone is there to review
     Duty {
+        /// The person
         name: String,
+        /// Whether they count towards review.on_duty
         #[arg(value_parser = ["on", "off"])]
         duty: String,
     },
@@ -37,26 +44,35 @@ pub enum Person {
 
 #[derive(clap::Subcommand)]
 pub enum Change {
-    /// Add one, and print its token; the token cannot be shown again
+    /// Add a member, and print a token that cannot be shown again
     Add {
+        /// The member's name
         name: String,
-        /// reviewer, admin, or a role that the contract names; repeat it for several
+        /// A role: reviewer, admin, runner, worker or one from the contract; repeat it for several
         #[arg(long = "role", value_name = "ROLE", value_delimiter = ',')]
         roles: Vec<String>,
     },
-    /// List them
+    /// List the members
     List {
         /// Print JSON Lines
         #[arg(long)]
         json: bool,
     },
-    /// Revoke the token, and every instruction that it gave or was given
-    Remove { name: String },
-    /// Revoke the token, and print a new one
-    Rotate { name: String },
-    /// Replace the roles; with none, take them all away
-    Roles {
+    /// Revoke a member's token, and every instruction from or to them
+    Remove {
+        /// The member's name
         name: String,
+    },
+    /// Revoke a member's token, and print a new one
+    Rotate {
+        /// The member's name
+        name: String,
+    },
+    /// Replace a member's roles
+    Roles {
+        /// The member's name
+        name: String,
+        /// The new roles; with none, all are taken away
         #[arg(value_name = "ROLE", value_delimiter = ',')]
         roles: Vec<String>,
     },
@@ -71,8 +87,10 @@ impl Command {
         };
         let journal = match (site.existing_journal()?, &command) {
             (Some(journal), _) => journal,
-            (None, Person::Change(Change::List { .. })) => return Ok(ExitCode::SUCCESS),
-            (None, _) => site.journal()?,
+            (None, Person::Change(Change::List { json })) => {
+                return list(Vec::new(), kind, *json).map(|()| ExitCode::SUCCESS);
+            }
+            (None, _) => site.project_journal()?,
         };
         let caller = caller(&site, &journal)?;
         match command {
@@ -102,9 +120,15 @@ impl Change {
             Self::Add { name, roles } => {
                 let token = block_on(journal.add_member(caller, kind, &name, &roles))?;
                 writeln!(io::stdout(), "{token}")?;
-                ui::say(format_args!("added {name}; keep the token, which cannot be shown again"));
+                ui::say(format_args!(
+                    "added {name}, with {}; keep the token, which cannot be shown again",
+                    describe(&roles)
+                ));
             }
-            Self::List { json } => list(journal, kind, json)?,
+            Self::List { json } => {
+                let members = journal.read(|state| state.members().filter(|one| one.kind == kind).cloned().collect());
+                list(members, kind, json)?;
+            }
             Self::Remove { name } => {
                 block_on(journal.remove_member(caller, &name))?;
                 ui::say(format_args!("removed {name}, and revoked their instructions"));
@@ -115,8 +139,7 @@ impl Change {
             }
             Self::Roles { name, roles } => {
                 block_on(journal.set_roles(caller, &name, &roles))?;
-                let roles = if roles.is_empty() { "no role".into() } else { roles.join(", ") };
-                ui::say(format_args!("{name} now has {roles}"));
+                ui::say(format_args!("{name} now has {}", describe(&roles)));
             }
         }
         Ok(())
@@ -134,14 +157,23 @@ pub fn caller(site: &Site, journal: &Journal) -> Result<Caller> {
 }
 
 fn check_kind(journal: &Journal, name: &str, kind: MemberKind) -> Result<()> {
-    let noun = if kind == MemberKind::Person { "person" } else { "agent" };
+    let noun = noun(kind);
     let fits = journal.read(|state| state.member(name.trim()).is_some_and(|one| one.kind == kind));
     ensure!(fits, "there is no {noun} {name:?}; `assent {noun} list` shows who there is");
     Ok(())
 }
 
-fn list(journal: &Journal, kind: MemberKind, json: bool) -> Result<()> {
-    let members: Vec<Member> = journal.read(|state| state.members().filter(|one| one.kind == kind).cloned().collect());
+fn noun(kind: MemberKind) -> &'static str {
+    if kind == MemberKind::Person { "person" } else { "agent" }
+}
+
+fn describe(roles: &[String]) -> String {
+    if roles.is_empty() { "no role".into() } else { ui::safe(&roles.join(", ")).into() }
+}
+
+fn list(members: Vec<Member>, kind: MemberKind, json: bool) -> Result<()> {
+    let noun = noun(kind);
+    super::say_if_none(members.is_empty(), json, &format!("there is no {noun} yet; `assent {noun} add NAME` adds one"));
     let width = members.iter().map(|one| one.name.len()).max().unwrap_or_default();
     let out = &mut anstream::stdout();
     for Member { name, roles, on_duty, email, .. } in members {

@@ -25,6 +25,7 @@ pub struct Projects {
 enum Change {
     /// Create a project, which every replica then serves at /p/NAME
     Add {
+        /// Up to 64 letters, digits, dots, hyphens and underscores
         name: String,
         /// Its contract [default: the built-in one]
         #[arg(long, value_name = "FILE")]
@@ -35,7 +36,9 @@ enum Change {
     },
     /// Put a contract in force for a project, on every replica
     Trust {
+        /// The project
         name: String,
+        /// The contract to put in force
         #[arg(long, value_name = "FILE")]
         contract: std::path::PathBuf,
     },
@@ -82,8 +85,6 @@ fn list(site: &Site, names: Vec<String>, json: bool) -> Result<ExitCode> {
             writeln!(out, "{name:width$}  {DIM}{}{DIM:#}", assent_core::text::count(records as usize, "record"))?;
         }
     }
-    if names.is_empty() && !json {
-        ui::say("there is no project yet; see `assent projects add` and `assent move`");
-    }
+    super::say_if_none(names.is_empty(), json, "there is no project yet; see `assent projects add` and `assent move`");
     Ok(ExitCode::SUCCESS)
 }

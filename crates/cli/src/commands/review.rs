@@ -13,8 +13,10 @@ use assent_workspace::Workspace;
 use jiff::Timestamp;
 
 use super::trace::{write_chain, write_gates, write_hop};
-use super::{ContractChoice, changes, people};
+use super::{ContractChoice, NOTHING_HAS_RUN, changes, listed_by, people, say_if_none};
 use crate::ui::{self, ACCENT, BOLD, Screen, safe};
+
+const NOTHING_WAITS: &str = "nothing waits for a person";
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -32,31 +34,37 @@ pub enum Command {
     Reject(Answer),
     /// Accept a finding of the secret scan for good, by its fingerprint
     Accept {
+        /// As the refusal shows it
         fingerprint: String,
-        #[arg(long)]
+        /// Why, for the record
+        #[arg(long, value_name = "TEXT")]
         reason: Option<String>,
     },
     /// Record an outside system's result for a gate that has attested_by
     Attest {
         #[command(flatten)]
         contract: ContractChoice,
+        /// The gate's name in the contract
         gate: String,
         /// The tree digest or commit id that the refusal names
         content: String,
+        /// What the outside system found
         #[arg(value_parser = ["pass", "fail"])]
         result: String,
         /// Where the result can be seen
-        #[arg(long, default_value = "attested")]
+        #[arg(long, value_name = "TEXT", default_value = "attested")]
         note: String,
     },
 }
 
 #[derive(clap::Args)]
-#[command(after_help = "To answer as a member, put that person's token in ASSENT_TOKEN.")]
+#[command(after_help = "To answer as a member, put that person's token in ASSENT_TOKEN.\n\n\
+                        Exit code: 75 if an approved change is still held.")]
 pub struct Answer {
+    /// The request, such as q12, from `assent approvals`
     id: ApprovalId,
-    /// Recorded, and shown to the agent with a rejection
-    #[arg(long)]
+    /// Why, for the record; the agent is told it with a rejection
+    #[arg(long, value_name = "TEXT")]
     reason: Option<String>,
 }
 
@@ -65,9 +73,12 @@ impl Command {
         let site = Site::here()?;
         let journal = match (site.existing_journal()?, &self) {
             (Some(journal), _) => journal,
-            (None, Self::Approvals { id: None, .. }) => return Ok(ExitCode::SUCCESS),
-            (None, Self::Attest { .. }) => site.journal()?,
-            (None, _) => bail!("nothing has run in this project"),
+            (None, Self::Approvals { id: None, json }) => {
+                say_if_none(true, *json, NOTHING_WAITS);
+                return Ok(ExitCode::SUCCESS);
+            }
+            (None, Self::Attest { .. }) => site.project_journal()?,
+            (None, _) => bail!(NOTHING_HAS_RUN),
         };
         match self {
             Self::Approvals { id, json } => list(&site, &journal, id, json)?,
@@ -139,7 +150,7 @@ pub fn answer(
     approved: bool,
     reason: Option<String>,
 ) -> Result<Approval> {
-    Ok(block_on(journal.answer(&people::caller(site, journal)?, id, approved, reason))?)
+    block_on(journal.answer(&people::caller(site, journal)?, id, approved, reason)).map_err(listed_by("approvals"))
 }
 
 /// The change that a run holds, as a reviewer sees it.
@@ -156,7 +167,7 @@ fn list(site: &Site, journal: &Journal, only: Option<ApprovalId>, json: bool) ->
         Some(id) if live.is_empty() => {
             bail!("there is no live request {id}; see `assent trace {id}`")
         }
-        None if live.is_empty() && !json => ui::say("nothing waits for a person"),
+        None if live.is_empty() && !json => ui::say(NOTHING_WAITS),
         _ => {}
     }
     let get = |position| journal.get(position).map_err(|error| trace::Error::Unreadable(position, error.to_string()));

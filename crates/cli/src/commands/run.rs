@@ -18,7 +18,7 @@ use crate::ui::{self, ACCENT, Screen, WARN};
 pub const PATIENCE_AT_A_TERMINAL: Duration = Duration::from_mins(15);
 pub const PATIENCE_UNATTENDED: Duration = Duration::from_secs(20);
 
-/// Run a command on a private copy of the project, and land its change if the gates pass
+/// Run an agent in a sandbox, and land its change if the gates pass
 #[derive(clap::Args)]
 #[command(
     after_help = "Exit code: the command's own if it is not 0; else 0, or 75 if the change is held or the work is \

@@ -17,7 +17,7 @@ use crate::ui::{self, safe};
 pub struct Serve {
     #[command(flatten)]
     contract: ContractChoice,
-    /// With port 0, any free port. Beyond loopback it needs --tls-cert or --behind-proxy
+    /// Where to listen; port 0 is any free one, and beyond loopback it needs --tls-cert or --behind-proxy
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7411", value_parser = address)]
     listen: SocketAddr,
     /// The certificate chain, in PEM; a renewed file is picked up
@@ -32,7 +32,7 @@ pub struct Serve {
     /// Where people reach the server, such as https://assent.example.com
     #[arg(long, value_name = "URL")]
     public_url: Option<PublicUrl>,
-    /// The operator's settings: sign-in, limits and notices
+    /// The operator's settings: sign-in, limits, notices and metrics
     #[arg(long, value_name = "FILE")]
     settings: Option<PathBuf>,
 }

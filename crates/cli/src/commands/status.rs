@@ -12,9 +12,10 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use super::changes::find_run;
+use super::{NOTHING_HAS_RUN, say_if_none};
 use crate::ui::{self, ACCENT, DIM, GOOD, Screen, WARN, safe};
 
-/// Show the latest run, every run that is going or holds a change, what is spent and what is paused
+/// Show the latest run, open runs, held changes, spending and pauses
 #[derive(clap::Args)]
 pub struct Status {
     /// Show only this run
@@ -52,9 +53,7 @@ impl Status {
         let rows = journal.as_ref().map(|journal| self.rows(&site, journal));
         let rows = rows.transpose()?.unwrap_or_default();
         let overall = journal.map(|journal| journal.read(Overall::of)).unwrap_or_default();
-        if rows.is_empty() && !self.json {
-            ui::say("nothing has run in this project; start with `assent run -- claude`");
-        }
+        say_if_none(rows.is_empty(), self.json, NOTHING_HAS_RUN);
         let out = &mut anstream::stdout();
         if !self.json {
             rows.iter().try_for_each(|row| row.write(out))?;

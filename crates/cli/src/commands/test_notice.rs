@@ -8,7 +8,7 @@ use assent_server::Settings;
 
 use crate::ui::{self, safe};
 
-/// Send a test notice to the webhooks and Slack channels of a server's settings
+/// Send a test notice to a server's webhooks and Slack channels
 #[derive(clap::Args)]
 pub struct TestNotice {
     /// The file that `assent serve --settings` is given
@@ -21,7 +21,7 @@ pub struct TestNotice {
 impl TestNotice {
     pub fn execute(self) -> Result<ExitCode> {
         let path = self.settings.display();
-        let notices = Settings::read(&self.settings).map_err(|why| anyhow!("{path}: {why}"))?.notices;
+        let notices = Settings::read(&self.settings).map_err(|why| anyhow!("cannot use {path}: {why}"))?.notices;
         let names: Vec<_> = self.name.as_deref().map_or_else(|| notices.names().collect(), |name| vec![name]);
         ensure!(!names.is_empty(), "{path} has no table [notices.NAME]");
         let mut code = ExitCode::SUCCESS;

@@ -27,7 +27,7 @@ pub struct Tools {
 enum Command {
     /// Show how definitions have changed
     Diff {
-        /// SERVER.tool, or a server's name; all by default
+        /// SERVER.tool, or a server's name [default: all]
         tool: Option<String>,
     },
     /// Show how definitions have changed, and let the tools be called again

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use assent_audit::trace::{self, Chain, Examined, Reviewed};
 use assent_core::{GateResult, Verdict};
 use assent_supervisor::Site;
@@ -12,7 +12,7 @@ use crate::ui::{self, ACCENT, BOLD, DIM, WARN, safe};
 
 const AGENTS_WORD: &str = " (the agent's word)";
 
-/// Follow an action back to its approval, evidence, credential, person and instruction
+/// Follow an action back to its evidence, approval and instruction
 #[derive(clap::Args)]
 pub struct Trace {
     /// An action, a request for approval or a run
@@ -26,7 +26,10 @@ impl Trace {
     pub fn execute(self) -> Result<ExitCode> {
         let site = Site::here()?;
         let ledger = site.ledger()?;
-        let mut trace = trace::Trace::of(&ledger, &self.id)?;
+        let mut trace = match trace::Trace::of(&ledger, &self.id) {
+            Err(error @ trace::Error::NotFound(_)) => bail!("{error}; see `assent log`"),
+            traced => traced?,
+        };
         // Opening the journal closes what a crash left open. A ledger that cannot be written can still be read.
         if trace.outcome.is_none() && site.journal().is_ok() {
             trace = trace::Trace::of(&ledger, &self.id)?;

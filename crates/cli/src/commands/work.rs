@@ -18,8 +18,10 @@ const RETRY_AFTER: Duration = Duration::from_secs(1);
 
 /// Serve an agent's queue in order, with one sandbox for each instruction
 #[derive(clap::Args)]
-#[command(after_help = "The command reads the instruction on standard input, as in: assent work claude -- claude -p\n\
-                  Exit code: that of the last run which did not give 0, as for `assent run`.")]
+#[command(
+    after_help = "The command reads the instruction on standard input, as in: assent work claude -- claude -p\n\n\
+                  Exit code: that of the last run which did not give 0, as for `assent run`."
+)]
 pub struct Work {
     #[command(flatten)]
     contract: ContractChoice,

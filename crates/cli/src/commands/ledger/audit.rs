@@ -23,7 +23,7 @@ const POINTS_SHOWN: usize = 20;
 #[derive(clap::Args)]
 #[command(after_help = "Exit code: 0 if every claim is supported; 3 if one is refuted; else 4 if one is undecidable.")]
 pub struct Audit {
-    /// Built-in claims by name, or TOML files; by default, those marked in --list
+    /// Built-in claims by name, or TOML files [default: those marked in --list]
     #[arg(value_name = "CLAIM")]
     claims: Vec<String>,
     /// List the built-in claims, or print the named ones as TOML

@@ -12,7 +12,9 @@ use super::published::{Destination, Published};
 use super::recovered;
 use crate::ui::{self, safe};
 
-/// Print a signed checkpoint of the ledger, or keep checkpoints somewhere else
+const NOWHERE: &str = "there is nowhere to publish; see `assent checkpoint add --help`";
+
+/// Print a signed checkpoint, or publish checkpoints elsewhere
 #[derive(clap::Args)]
 pub struct Checkpoint {
     #[command(subcommand)]
@@ -21,7 +23,7 @@ pub struct Checkpoint {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// Publish to this place now, at the end of every run, and regularly from a server
+    /// Publish to a place now, after every run, and regularly from a server
     Add {
         #[command(flatten)]
         place: Place,
@@ -35,8 +37,12 @@ enum Action {
         #[arg(long)]
         json: bool,
     },
-    /// Stop publishing to the place with this number
-    Remove { number: usize },
+    /// Stop publishing to a place
+    Remove {
+        /// Its number in `assent checkpoint list`
+        #[arg(value_name = "N")]
+        number: usize,
+    },
     /// Publish now
     Publish,
 }
@@ -71,6 +77,7 @@ impl Checkpoint {
                 ui::say(safe(&format!("checkpoints now go to {destination} at the end of every run")));
             }
             Some(Action::List { json }) => {
+                crate::commands::say_if_none(published.destinations.is_empty(), json, NOWHERE);
                 for (number, destination) in (1..).zip(&published.destinations) {
                     match json {
                         true => ui::write_json(out, &json!({"number": number, "to": destination}))?,
@@ -87,7 +94,7 @@ impl Checkpoint {
             }
             Some(Action::Publish) => {
                 let is_set_up = !published.destinations.is_empty();
-                ensure!(is_set_up, "there is nowhere to publish; see `assent checkpoint add --help`");
+                ensure!(is_set_up, NOWHERE);
                 let size = published.publish_everywhere()?;
                 ui::say(format_args!("published a checkpoint of size {size}"));
             }

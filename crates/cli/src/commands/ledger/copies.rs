@@ -15,20 +15,23 @@ use crate::ui::{self, safe};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Move the project's ledger to the database that --database names, with its keys and proofs
+    /// Move the ledger, with its keys, to the database in --database
     Move {
         /// Move it from the database to this machine instead
         #[arg(long)]
         local: bool,
     },
-    /// Copy the ledger and its key to a folder, while work goes on; an earlier backup there is brought up to date
-    Backup { dir: PathBuf },
+    /// Copy the ledger and its key to a folder, while work goes on
+    Backup {
+        /// A new folder, or an earlier backup to bring up to date
+        dir: PathBuf,
+    },
     /// Bring back a ledger from a backup, under a new key
     Restore {
-        /// What `assent backup` wrote. Leave it out after restoring a database with PostgreSQL's own tools
+        /// What `assent backup` wrote; leave it out after restoring a database with PostgreSQL's own tools
         #[arg(required_unless_present = "accept_loss")]
         dir: Option<PathBuf>,
-        /// Go on although later records are lost. Approvals, budgets and revocations since then are forgotten
+        /// Go on although later records are lost; approvals, budgets and revocations since then are forgotten
         #[arg(long)]
         accept_loss: bool,
     },

@@ -10,10 +10,10 @@ use assent_supervisor::Site;
 use super::{cite, recovered};
 use crate::ui::{self, ACCENT, BOLD, DIM, GOOD, safe};
 
-/// Sort a run's failures by where the remedy lies, with a next step for each
+/// Sort a run's failures by cause, with a next step for each
 #[derive(clap::Args)]
 pub struct Diagnose {
-    /// A run or an instruction; by default the latest
+    /// A run or an instruction [default: the latest]
     id: Option<String>,
     /// Print JSON Lines
     #[arg(long)]
@@ -41,7 +41,7 @@ fn latest(site: &Site) -> Result<String> {
             run.or_else(|| state.instructions().next_back().map(|one| one.id.to_string()))
         })
     });
-    latest.context("nothing has run in this project")
+    latest.context(crate::commands::NOTHING_HAS_RUN)
 }
 
 fn write_layers(out: &mut dyn Write, id: &str, failures: &[Failure]) -> io::Result<()> {

@@ -12,9 +12,9 @@ use serde_json::json;
 use crate::commands::ContractChoice;
 use crate::ui::{self, BAD, BOLD, DIM, GOOD, WARN, safe};
 
-/// Inject failures into the contract, away from the project, and see which get through
+/// Try failures on the contract, and see which would get through
 #[derive(clap::Args)]
-#[command(after_help = "Exit code: 1 if the contract admits an injection; else 0.")]
+#[command(after_help = "Exit code: 1 if the contract admits an injection.")]
 pub struct Drill {
     #[command(flatten)]
     contract: ContractChoice,
@@ -25,7 +25,7 @@ pub struct Drill {
     #[arg(long, value_name = "CHECK=WEIGHT")]
     weight: Vec<String>,
     /// The weighted score holds an action when the weights of its objections reach this
-    #[arg(long, default_value = "1", value_parser = positive)]
+    #[arg(long, value_name = "WEIGHT", default_value = "1", value_parser = positive)]
     threshold: f64,
     /// Print JSON Lines: each case, then the totals
     #[arg(long)]

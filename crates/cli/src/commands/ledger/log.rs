@@ -11,15 +11,16 @@ use assent_supervisor::Site;
 
 use crate::ui;
 
-/// Show what was decided and why; at a terminal newest first, else oldest first
+/// Show what was decided, and why
 #[derive(clap::Args)]
+#[command(after_help = "At a terminal the newest record comes first; in a pipe, the oldest.")]
 pub struct Log {
     /// A run or an instruction, for all its records; any other id or a record's number, for that record in full
     id: Option<String>,
     /// Only the last N records, oldest first
     #[arg(short = 'n', long, value_name = "N", conflicts_with = "id")]
     last: Option<u64>,
-    /// Print the records as they are stored
+    /// Print JSON Lines: the records as they are stored
     #[arg(long)]
     json: bool,
 }
@@ -53,7 +54,7 @@ impl Log {
     }
 
     fn write_one(&self, ledger: &Ledger, id: &str, out: &mut dyn Write) -> Result<()> {
-        let missing = || format!("there is no record {id}");
+        let missing = || format!("there is no record {id}; see `assent log`");
         let position = id.strip_prefix(['a', 'q', 'e']).unwrap_or(id).parse().ok().with_context(missing)?;
         let bytes = ledger.get(position)?.with_context(missing)?;
         match self.json {

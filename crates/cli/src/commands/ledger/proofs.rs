@@ -17,22 +17,29 @@ use crate::ui::{self, safe};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Check that no record was changed, removed or added; exits with 1 if one was
+    /// Check that no record was changed, removed or added
+    #[command(after_help = "Exit code: 0 if the records are intact, 1 if not.")]
     Verify {
         #[command(flatten)]
         records: Records,
         /// Check a receipt instead of the project's ledger
         #[arg(long, value_name = "FILE", conflicts_with_all = ["bundle", "checkpoint"])]
         receipt: Option<PathBuf>,
-        /// Print the result as JSON
+        /// Print JSON
         #[arg(long)]
         json: bool,
     },
     /// Write the ledger to a folder that a stranger can verify
-    Export { dir: PathBuf },
-    /// Print one action with its evidence, approvals, outcome and proofs, for `verify --receipt`
-    Receipt { id: ActionId },
-    /// Print the ledger's public keys, for `verify --key`
+    Export {
+        /// Where to write it; an earlier export is never overwritten
+        dir: PathBuf,
+    },
+    /// Print one action with its evidence and proofs, for `verify --receipt`
+    Receipt {
+        /// The action, such as a12, from `assent log`
+        id: ActionId,
+    },
+    /// Print the ledger's public keys, for `verify --key`, or rotate them
     Key {
         #[command(subcommand)]
         action: Option<KeyAction>,
@@ -41,7 +48,7 @@ pub enum Command {
 
 #[derive(clap::Subcommand)]
 pub enum KeyAction {
-    /// Sign with a new key from now on; the old one vouches for it and is erased
+    /// Sign with a new key; the old one vouches for it and is erased
     Rotate,
 }
 

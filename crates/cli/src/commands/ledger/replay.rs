@@ -15,9 +15,9 @@ use serde_json::json;
 use super::Records;
 use crate::ui::{self, BOLD, DIM, safe};
 
-/// Derive every past decision again, or see which another contract would change
+/// Derive past decisions again, or see what another contract would change
 #[derive(clap::Args)]
-#[command(after_help = "Exit code: 1 if a decision does not follow from its own contract and records; else 0.")]
+#[command(after_help = "Exit code: 1 if a decision does not follow from its own contract and records.")]
 pub struct Replay {
     /// Stop after this record, and show the state there
     #[arg(long, value_name = "N", value_parser = position)]

@@ -18,12 +18,12 @@ use crate::ui::{self, safe};
 const PERIOD: Duration = Duration::from_hours(30 * 24);
 const EFFECTS_SHOWN: usize = 20;
 
-/// Propose rules for repeated refusals and the removal of unused ones, as a diff
+/// Propose rules to add and to remove, as a diff
 #[derive(clap::Args)]
 pub struct Suggest {
     #[command(flatten)]
     contract: ContractChoice,
-    /// Look at the records from this day (UTC) or instant on; by default the last 30 days
+    /// Look at the records from this day (UTC) or instant on [default: the last 30 days]
     #[arg(long, value_name = "DATE", value_parser = |text: &str| Scope::time(text, false))]
     from: Option<Timestamp>,
     /// How many refusals make a repeated one
