@@ -66,7 +66,7 @@ impl Run {
     pub fn new(rules: &[String], more: &str, adjust: impl FnOnce(&mut Config)) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let contract = Contract::parse(&format!("[autonomy_boundary]\nmay_network = {rules:?}\n{more}")).unwrap();
-        let journal = Journal::open(&folder.path().join("ledger"), |_| None).unwrap();
+        let journal = Journal::open(folder.path().join("ledger"), |_| None).unwrap();
         let start = RunStart {
             agent: "agent".into(),
             agent_version: None,
