@@ -11,7 +11,7 @@ use crate::support::{Project, dummy_token, eventually};
 assent_testing::also_on_postgres!(a_backup_restores_and_one_behind_a_published_checkpoint_needs_consent);
 
 impl Project {
-    fn with(mut self, name: &str, value: &str) -> Self {
+    pub(super) fn with(mut self, name: &str, value: &str) -> Self {
         self.env.push((name.into(), value.into()));
         self
     }

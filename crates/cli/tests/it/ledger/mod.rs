@@ -8,6 +8,7 @@ mod questions;
 mod replay;
 mod replicas;
 mod staged;
+mod stored;
 
 use std::path::PathBuf;
 
