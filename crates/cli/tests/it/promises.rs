@@ -1,5 +1,7 @@
 //! The threat model's page, and those of its promises that no other test holds.
 
+mod layers;
+
 use std::path::Path;
 
 use crate::support::{Project, Session, dummy_token};
