@@ -4,7 +4,6 @@ use std::path::Path;
 
 use ed25519_dalek::SigningKey;
 use hmac::{Hmac, KeyInit, Mac};
-use rustix::rand::{GetRandomFlags, getrandom};
 use sha2::{Digest, Sha256};
 
 use crate::error::{At, refuse_newer};
@@ -99,7 +98,6 @@ impl Key {
 
 pub fn random() -> Result<[u8; 32]> {
     let mut random = [0; 32];
-    // The kernel always fills a request of up to 256 bytes.
-    rustix::io::retry_on_intr(|| getrandom(&mut random, GetRandomFlags::empty())).at(Path::new("getrandom"))?;
+    getrandom::fill(&mut random).map_err(std::io::Error::other).at(Path::new("getrandom"))?;
     Ok(random)
 }

@@ -1,6 +1,9 @@
-//! The blocking client for the requests that Assent itself makes. An agent's requests go through the proxy instead.
+//! Assent's own connections: the blocking client, the cryptography, and who is at the other end.
+//!
+//! An agent's requests go through the proxy instead.
 
 mod login;
+mod peer;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,6 +13,7 @@ use ureq::tls::{Certificate, RootCerts, TlsConfig};
 pub use ureq::{Agent as Client, Body, Error, http};
 
 pub use self::login::netrc_login;
+pub use self::peer::{is_loopback, local_user};
 
 /// Trusts the system's roots, or `SSL_CERT_FILE`. It follows no redirect, so that a token reaches only the address it
 /// was meant for, and any status is an answer.

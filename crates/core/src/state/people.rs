@@ -93,11 +93,6 @@ impl State {
         self.people.local_names.contains(name)
     }
 
-    /// Whether two recorded names stand for the same person.
-    pub fn are_one_person(&self, a: &str, b: &str) -> bool {
-        self.people.are_one(a, b)
-    }
-
     /// Whether the person of this recorded name has a role now.
     pub fn has_role(&self, name: &str, role: &str) -> bool {
         self.people.has_role(name, role)

@@ -113,9 +113,8 @@ fn tcp(host: &Host) -> Option<&str> {
 }
 
 fn stays_on_machine(config: &Config) -> bool {
-    let is_loopback = |name: &str| name == "localhost" || name.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback());
     match config.get_hostaddrs() {
-        [] => config.get_hosts().iter().filter_map(tcp).all(is_loopback),
+        [] => config.get_hosts().iter().filter_map(tcp).all(assent_outbound::is_loopback),
         addresses => addresses.iter().all(IpAddr::is_loopback),
     }
 }

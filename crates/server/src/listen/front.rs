@@ -4,7 +4,7 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use url::{Host, Url};
+use url::Url;
 
 /// What the operator asked for.
 pub struct Listen {
@@ -109,12 +109,8 @@ impl std::fmt::Display for PublicUrl {
 
 /// Whether what is sent there is encrypted, or stays on the machine.
 pub(crate) fn is_confidential(url: &Url) -> bool {
-    match (url.scheme(), url.host()) {
-        ("https", Some(_)) | ("http", Some(Host::Domain("localhost"))) => true,
-        ("http", Some(Host::Ipv4(address))) => address.is_loopback(),
-        ("http", Some(Host::Ipv6(address))) => address.is_loopback(),
-        _ => false,
-    }
+    let is_local = url.scheme() == "http" && url.host_str().is_some_and(assent_outbound::is_loopback);
+    url.scheme() == "https" || is_local
 }
 
 #[cfg(test)]

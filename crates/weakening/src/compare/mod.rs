@@ -7,6 +7,7 @@ mod pool;
 mod rewrite;
 mod source;
 mod strength;
+mod subject;
 
 use std::collections::{HashMap, HashSet};
 

@@ -5,7 +5,8 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use super::Source;
 use super::guards::added_guard;
 use super::rewrite;
-use super::strength::{self, Kinship};
+use super::strength;
+use super::subject::{self, Kinship};
 use crate::model::{Check, Relation, Test, Why};
 use crate::run::words;
 use crate::term::{Kind, Term, among, digest};
@@ -118,7 +119,7 @@ impl<'a> Pool<'a> {
             (is_close || !same_outcome)
                 && !is_copy
                 && added_guard(check, new, new.claim() != check.claim() || source.is_changed()).is_none()
-                && strength::replaces(check, new, self.kinship(test, *entry), source)
+                && subject::replaces(check, new, self.kinship(test, *entry), source)
         });
         self.take(found)
     }

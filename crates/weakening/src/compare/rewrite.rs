@@ -8,7 +8,8 @@ use std::slice::from_ref;
 
 use super::Source;
 use super::source::pieces;
-use super::strength::{as_strong, is_broad, is_hollow, is_stand_in, is_vaguer, names};
+use super::strength::{as_strong, is_broad, is_vaguer};
+use super::subject::{is_hollow, is_stand_in, names};
 use crate::model::{Check, Relation, Test};
 use crate::run::words;
 use crate::term::{Kind, Term};

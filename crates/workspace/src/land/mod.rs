@@ -111,9 +111,4 @@ impl Landing {
     pub fn tree_digest(&self) -> [u8; 32] {
         self.result.digest()
     }
-
-    /// The same, for the tree without the change.
-    pub fn base_digest(&self) -> [u8; 32] {
-        self.base.tree.digest()
-    }
 }
