@@ -1,6 +1,9 @@
 //! Wording helpers shared by everything that talks to a person or a model.
 
 use std::borrow::Cow;
+use std::error::Error;
+
+pub use assent_secrets::shorten;
 
 /// Makes control and direction characters visible, so that text from an agent cannot drive a terminal.
 /// Tabs stay; line breaks do not.
@@ -27,12 +30,10 @@ pub fn is_invisible(character: char) -> bool {
     reorders || is_tag || (character.is_control() && character != '\t')
 }
 
-/// At most `limit` characters, ending in an ellipsis when some were cut.
-pub fn shorten(text: &str, limit: usize) -> Cow<'_, str> {
-    match text.char_indices().nth(limit) {
-        Some((end, _)) => format!("{}…", &text[..end]).into(),
-        None => text.into(),
-    }
+/// An error and those behind it, on one line.
+pub fn causes(error: &(dyn Error + 'static)) -> String {
+    let chain = std::iter::successors(Some(error), |&error| error.source());
+    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
 }
 
 /// "1 file", "2 files".

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use assent_core::text::shorten;
 use assent_core::{Evidence, GateResult};
 use assent_sandbox::Exit;
 
@@ -52,9 +53,9 @@ impl Transcript {
     pub fn last_line(&self) -> String {
         let backwards =
             self.tail.iter().rev().chain(self.head.iter().rev()).skip_while(|byte| byte.is_ascii_whitespace());
-        let mut line: Vec<u8> = backwards.take_while(|byte| !b"\r\n".contains(byte)).take(1000).copied().collect();
+        let mut line: Vec<u8> = backwards.take_while(|byte| !b"\r\n".contains(byte)).copied().collect();
         line.reverse();
-        String::from_utf8_lossy(&line).into_owned()
+        shorten(&String::from_utf8_lossy(&line), 1000).into()
     }
 
     pub fn text(&self) -> String {

@@ -15,5 +15,5 @@ mod unwrap;
 mod value;
 
 pub use change::{FileChange, Finding, TooLarge, scan};
-pub use redact::redact;
+pub use redact::{redact, shorten};
 pub use search::Limit;

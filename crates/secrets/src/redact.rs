@@ -6,6 +6,8 @@ use crate::place::Place;
 use crate::search::{Budget, Pass};
 
 const MASK: &str = "[redacted]";
+/// How far past a cut the rest of a secret is looked for, in bytes. The longest are private keys.
+const LOOKAHEAD: usize = 8 << 10;
 
 /// `text` with each secret replaced by `[redacted]`; borrowed if it holds none.
 ///
@@ -27,4 +29,22 @@ pub fn redact(text: &str) -> Cow<'_, str> {
     }
     masked.push_str(&text[done..]);
     Cow::Owned(masked)
+}
+
+/// At most `limit` characters, ending in an ellipsis when some were cut.
+///
+/// Text is masked before it is cut, since nobody could recognise half a secret later. Text that fits is left as it is.
+pub fn shorten(text: &str, limit: usize) -> Cow<'_, str> {
+    let end = |text: &str| text.char_indices().nth(limit).map(|(end, _)| end);
+    let Some(cut) = end(text) else { return text.into() };
+    let near = &text[..text.floor_char_boundary(cut + LOOKAHEAD)];
+    // Masks make room for what lies further on, so then all of it is masked.
+    let masked = match redact(near) {
+        Cow::Owned(_) if near.len() < text.len() => redact(text),
+        masked => masked,
+    };
+    match end(&masked) {
+        Some(end) => format!("{}…", &masked[..end]).into(),
+        None => masked,
+    }
 }

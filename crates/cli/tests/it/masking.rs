@@ -60,3 +60,19 @@ fn in_any_part_of_a_tool_call() {
         run(&project, &format!("echo '{call}' | sed s/TOKEN/$T/g | assent hook claude; true")).exits(0),
     );
 }
+
+#[test]
+fn across_the_place_where_a_reason_or_a_long_input_is_cut() {
+    let project = project();
+    let hook = |tool: &str, key: &str, start: String| {
+        let call = json!({
+            "hook_event_name": "PreToolUse", "tool_name": tool, "tool_input": {key: format!("{start}/TOKEN/end")},
+            "tool_use_id": tool, "session_id": format!("{} TOKEN", "s".repeat(77)),
+        });
+        format!("echo '{call}' | sed s/TOKEN/$T/g | assent hook claude")
+    };
+    let outside = hook("Write", "file_path", format!("/etc/{}", "a/".repeat(136)));
+    let long = hook("Grep", "pattern", "a ".repeat(988));
+    run(&project, &format!("{outside}; {long}; true")).exits(0);
+    assert_masked(&project, project.assent(&["log", "--json"]).says("outside the project"));
+}

@@ -160,5 +160,5 @@ fn node(expr: Node) -> IdedExpr {
 
 /// The interpreter's errors can quote whole values.
 fn brief(message: &str) -> String {
-    message.chars().take(MAX_MESSAGE_CHARS).collect()
+    crate::text::shorten(message, MAX_MESSAGE_CHARS).into()
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use assent_authority::{Permit, Ruling, Witness};
 use assent_core::contract::Gate;
+use assent_core::text::shorten;
 use assent_core::{Action, Decision, Evidence, Request};
 use http::StatusCode;
 use serde_json::{Value, json};
@@ -141,7 +142,8 @@ fn arguments(message: &mut Message, tool: Option<&Tool>) -> Result<Value, Failur
         if let Some(twin) = seen.insert(fold(key), key)
             && !(is_declared(key) && is_declared(twin))
         {
-            let why = format_args!("the arguments {twin:.40} and {key:.40} differ only in case; send one.");
+            let (twin, key) = (shorten(twin, 40), shorten(key, 40));
+            let why = format_args!("the arguments {twin} and {key} differ only in case; send one.");
             return Err(invalid(message, why));
         }
     }

@@ -1,6 +1,5 @@
 //! Opens every connection that leaves the proxy: checks the address, chains to a company proxy, verifies TLS.
 
-use std::error::Error;
 use std::future::{Ready, ready};
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -11,6 +10,7 @@ use std::time::Duration;
 
 use assent_authority::Authority;
 use assent_core::Subject;
+use assent_core::text::causes;
 use http::Uri;
 use hyper_util::client::legacy::connect::{HttpConnector, proxy::Tunnel};
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
@@ -210,11 +210,6 @@ async fn tcp(addresses: Vec<IpAddr>, port: u16) -> Result<TcpStream, BoxError> {
     connector.set_keepalive(Some(PROBE_AFTER));
     connector.set_connect_timeout(Some(CONNECT_WITHIN));
     Ok(connector.call(Uri::try_from(format!("http://resolved.invalid:{port}"))?).await?.into_inner())
-}
-
-pub(super) fn causes(error: &(dyn Error + 'static)) -> String {
-    let chain = std::iter::successors(Some(error), |&error| error.source());
-    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
 }
 
 /// Hands a library that wants to resolve or connect by itself the one result that is already there.

@@ -8,6 +8,7 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use assent_authority::Permit;
+use assent_core::text::causes;
 use http::header::{PROXY_AUTHORIZATION, UPGRADE};
 use http::uri::Scheme;
 use http::{Request, Response, Uri};
@@ -18,7 +19,7 @@ use hyper_util::client::legacy::connect::{Connected, Connection};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::io::AsyncWrite;
 
-use super::dial::{Dialed, Dialer, Protocol, causes};
+use super::dial::{Dialed, Dialer, Protocol};
 use super::listen::Stream;
 use super::reply::{Body, Refusal};
 use super::target::Origin;

@@ -29,6 +29,9 @@ static BY_INITIAL: LazyLock<ByInitial> = LazyLock::new(|| {
 /// Looks at `run`, which is ASCII.
 pub fn search(search: &mut Search, run: &str) {
     let span = search.span(run);
+    if search.pass.place.is_record {
+        in_path(search, run);
+    }
     if let Some(hit) = prefixed(run, search.pass.place.is_binary) {
         let is_web_config = hit.rule == "google-api-key" && search.is_near(run, 200, "authdomain");
         let is_digest = search.before(run, 7) == "sha256=";
@@ -45,6 +48,16 @@ pub fn search(search: &mut Search, run: &str) {
         let is_whole = |hit: &Hit| hit.span.len() == run.len() && hit.public_prefix.len() >= 4;
         let found = disguises.iter().filter_map(|plain| prefixed(plain, false)).find(is_whole);
         search.hits.extend(found.map(|hit| Hit { span, ..hit }));
+    }
+}
+
+/// A long path or URL is one run, and any of its parts may be a token. Letters alone could be a piece of base64.
+fn in_path(search: &mut Search, run: &str) {
+    for part in run.split('/').skip(1) {
+        if let Some(hit) = prefixed(part, false).filter(|hit| hit.public_prefix.contains(['_', '-'])) {
+            let span = search.span(&part[hit.span.clone()]);
+            search.hits.push(Hit { span, ..hit });
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 use std::borrow::Cow;
 
-use assent_secrets::redact;
+use assent_secrets::{redact, shorten};
 
 use crate::template::{expand, gzip};
 
@@ -42,6 +42,32 @@ fn only_the_secret_is_masked() {
         }
     }
     assert!(wrong.is_empty(), "{wrong:#?}");
+}
+
+#[test]
+fn each_token_in_a_long_path_is_masked() {
+    let (folders, token) = ("/a".repeat(200), expand("gh{{}}p_{{alnum:36}}", 1));
+    assert_eq!(redact(&format!("/{token}{folders}/{token}/end")), format!("/[redacted]{folders}/[redacted]/end"));
+}
+
+#[test]
+fn no_cut_keeps_a_part_of_a_secret() {
+    for template in MASKED {
+        let text = expand(template, 1).replace(['‹', '›'], "");
+        let masked = redact(&text);
+        for limit in 0..text.chars().count().min(150) {
+            let short = shorten(&text, limit);
+            assert!(masked.starts_with(short.trim_end_matches('…')), "{short}");
+            assert!(short.chars().count() <= limit + 1, "{short}");
+        }
+    }
+}
+
+#[test]
+fn a_secret_far_past_the_cut_is_masked_when_masks_bring_it_into_view() {
+    let text = expand("gh{{}}p_{{alnum:36}} ", 1).repeat(1000);
+    assert_eq!(shorten(&text, 5500), "[redacted] ".repeat(500) + "…");
+    assert_eq!([shorten("één", 3), shorten("één", 2)], ["één", "éé…"]);
 }
 
 #[test]

@@ -112,7 +112,10 @@ fn write(turns: &Turns, path: &Path) -> Option<Action> {
 fn abridged(value: &Value) -> Value {
     match value {
         Value::String(text) if text.len() > TEXT_LIMIT => {
-            format!("{} ({:.16})", shorten(text, TEXT_LIMIT), Digest::of(text)).into()
+            let short = shorten(text, TEXT_LIMIT);
+            // Gates judge this value, so it stays whole if shortening has masked a secret. Its record is masked later.
+            let is_as_written = text.starts_with(short.trim_end_matches('…'));
+            if is_as_written { format!("{short} ({:.16})", Digest::of(text)).into() } else { value.clone() }
         }
         Value::Array(items) => items.iter().map(abridged).collect(),
         Value::Object(table) => table.iter().map(|(key, value)| (key.clone(), abridged(value))).collect(),

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use assent_core::text::shorten;
 use assent_core::{Digest, OutcomeStatus};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -123,7 +124,7 @@ impl Dialect {
         let id = text(event, "tool_use_id").map_or_else(|_| Digest::of(format!("{tool}{input}")), Digest::of);
         Ok(Call {
             id: format!("{id:.16}"),
-            session: text(event, "session_id").ok().map(|id| id.chars().take(100).collect()),
+            session: text(event, "session_id").ok().map(|id| shorten(id, 100).into()),
             cwd: text(event, "cwd").unwrap_or_default().into(),
             tool: tool.into(),
             input: input.clone(),

@@ -82,7 +82,5 @@ fn claim(check: &Check) -> String {
 
 /// Text from the change, on one short line.
 pub fn quote(text: &str) -> String {
-    let short: String =
-        text.chars().take(MAX_QUOTE).map(|letter| if letter.is_control() { ' ' } else { letter }).collect();
-    format!("`{short}{}`", if text.chars().nth(MAX_QUOTE).is_some() { "…" } else { "" })
+    format!("`{}`", assent_secrets::shorten(text, MAX_QUOTE).replace(char::is_control, " "))
 }

@@ -70,7 +70,7 @@ impl Machine<'_> {
         let title = if title.kind == Kind::Text {
             title.text.to_string()
         } else {
-            title.to_string().chars().take(80).collect()
+            assent_secrets::shorten(&title.to_string(), 80).into_owned()
         };
         let links = callee.chain();
         let options = arguments.iter().filter(|options| options.kind == Kind::Record).flat_map(|options| &options.kids);
