@@ -155,9 +155,10 @@ impl Site {
         Ok(())
     }
 
-    /// Refuses to begin a ledger of its own for a folder that no run could use.
+    /// Refuses to begin a ledger for a folder that no run could use, unless a database's project was named.
     pub fn project_journal(&self) -> Result<Journal> {
-        if self.server.is_none() && !self.location().is_shared() {
+        let is_named = self.location().is_shared() && Choice::made().project.is_some();
+        if self.server.is_none() && !is_named {
             self.check_project()?;
         }
         self.journal()

@@ -71,7 +71,7 @@ impl Command {
                 let source = file.or(source.from_env.map(Source::Env)).or(source.from_command.map(Source::Command));
                 let (source, person) = (source.context("name a source")?, person.unwrap_or(site.user));
                 let is_there = match &source {
-                    Source::Env(name) => site.environment.get(name).is_some(),
+                    Source::Env(name) => site.environment.contains_key(name),
                     Source::File(path) => path.exists(),
                     Source::Command(_) => true,
                 };

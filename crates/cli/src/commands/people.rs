@@ -168,7 +168,12 @@ fn noun(kind: MemberKind) -> &'static str {
 }
 
 fn describe(roles: &[String]) -> String {
-    if roles.is_empty() { "no role".into() } else { ui::safe(&roles.join(", ")).into() }
+    let names = roles.join(", ");
+    match roles.len() {
+        0 => "no role".into(),
+        1 => format!("the role {}", ui::safe(&names)),
+        _ => format!("the roles {}", ui::safe(&names)),
+    }
 }
 
 fn list(members: Vec<Member>, kind: MemberKind, json: bool) -> Result<()> {

@@ -75,7 +75,13 @@ impl Serve {
             is_behind_proxy: self.behind_proxy,
             public_url: self.public_url.clone(),
         };
-        let server = Server::bind(&listen).with_context(|| format!("cannot listen on {}", self.listen))?;
+        let bound = Server::bind(&listen).map_err(|error| match error.kind() {
+            io::ErrorKind::AddrInUse => {
+                anyhow!("it is in use, perhaps by another `assent serve`; choose another with --listen")
+            }
+            _ => error.into(),
+        });
+        let server = bound.with_context(|| format!("cannot listen on {}", self.listen))?;
         Ok((server, Served::find(self.contract.path.as_deref())?, settings))
     }
 }

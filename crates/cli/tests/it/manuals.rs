@@ -40,6 +40,8 @@ fn usual_mistakes_name_the_next_step() {
     for (command, id) in [("trace", "a99"), ("log", "99"), ("log", "r99"), ("diagnose", "r99")] {
         project.assent(&[command, id]).exits(1).says("see `assent log`");
     }
+    let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    project.assent(&["serve", "--listen", &taken.local_addr().unwrap().to_string()]).exits(78).says("with --listen");
     let add = ["credential", "add", "api", "--host", "api.example.com", "--from-env", "UNSET"];
     project.assent(&add).exits(0).says("there is no variable UNSET");
 }
@@ -52,6 +54,10 @@ fn the_home_folder_does_not_become_a_project() {
         project.assent(&Vec::from_iter(line.split(' '))).exits(1).says("change to a project's folder");
     }
     assert_eq!(project.read("assent.toml"), None);
+    project.env.push(("ASSENT_DATABASE".into(), assent_testing::Postgres::shared().database()));
+    project.assent(&["agent", "add", "bot"]).exits(1).says("change to a project's folder");
+    project.assent(&["projects", "add", "shop"]).exits(0);
+    project.assent(&["agent", "add", "bot", "--project", "shop"]).exits(0);
 }
 
 #[test]
