@@ -29,7 +29,7 @@ impl Address {
     pub fn parse(url: &str, variable: Variables) -> Result<Self> {
         // The library's message could quote a piece of the password.
         let malformed = || Error::Malformed {
-            expected: "a database URL such as postgres://USER:PASSWORD@HOST:5432/NAME?sslmode=verify-full; \
+            expected: "a database URL such as postgres://USER@HOST:5432/NAME?sslmode=verify-full; \
                        check the names of its options, and percent-encode special characters in the password",
         };
         let parts = url.trim().split_once("://").filter(|(scheme, _)| ["postgres", "postgresql"].contains(scheme));
