@@ -4,7 +4,7 @@ import sys
 import traceback
 from collections.abc import Callable, Iterator
 
-from . import brake, decision, durable, gates, hooks, jobs, mcp, proxy, startup, volume
+from . import brake, decision, durable, gates, hooks, jobs, mcp, postgres, proxy, sizes, startup, volume
 from .harness import Row
 
 GROUPS: dict[str, Callable[[], Iterator[Row]]] = {
@@ -17,9 +17,11 @@ GROUPS: dict[str, Callable[[], Iterator[Row]]] = {
     "proxy": proxy.rows,
     "mcp": mcp.rows,
     "durable": durable.rows,
+    "postgres": postgres.rows,
     "gates": gates.rows,
     "brake": brake.rows,
     "volume": volume.rows,
+    "sizes": sizes.rows,
 }
 
 

@@ -1,14 +1,12 @@
 """Decisions that are on disk before their answer, with 32 callers, beside SQLite with a row in each commit."""
 
-import json
 import statistics
-import urllib.request
 from collections.abc import Iterator
 
-from .harness import ACTORS, ASSENT, PROBE, UNLIMITED, Row, project
+from . import api
+from .harness import ASSENT, PROBE, UNLIMITED, Row, project
 
-PORT = 7411
-URL = f"http://127.0.0.1:{PORT}"
+CONTRACT = '[autonomy_boundary]\nmay_call = ["tracker.*", "echo.*"]\n' + UNLIMITED
 
 
 def rows() -> Iterator[Row]:
@@ -25,18 +23,11 @@ def in_process(job: str) -> float:
 
 def over_http() -> float:
     with project() as work:
-        work.trust('[autonomy_boundary]\nmay_call = ["tracker.*"]\n' + UNLIMITED)
+        work.trust(CONTRACT)
         person, agent = (
             work.run([ASSENT, kind, "add", name]).strip() for kind, name in (("person", "a"), ("agent", "b"))
         )
-        with work.serving([ASSENT, "serve", "--listen", str(PORT)], PORT):
-            body = json.dumps({"agent": "b", "task": "bench", "text": "go"}).encode()
-            request = urllib.request.Request(f"{URL}/v1/instructions", body, {"Authorization": f"Bearer {person}"})
-            with urllib.request.urlopen(request) as answer:
-                instruction = json.load(answer)["id"]
-            report = work.run(
-                ["wrk", "-t1", "-c32", "-d3s", "-s", ACTORS / "decide.lua", URL, "--", agent, instruction]
-            )
-        allowed, others, seconds = map(float, report.split()[-3:])
-        assert others == 0 and work.allowed("tool") >= allowed > 0, report
+        with api.serving(work):
+            allowed, seconds = api.decide(work, {api.PORT: 32}, [("", agent, api.instruct(person))])
+        assert work.allowed("tool") >= allowed
     return allowed / seconds

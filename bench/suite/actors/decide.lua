@@ -1,4 +1,5 @@
 -- For wrk: asks for a new action in each request, and prints how many were allowed, how many were not, and the seconds.
+-- Arguments: a number that no other load uses, then for each project its path prefix, a token and an instruction.
 local threads = {}
 
 function setup(thread)
@@ -6,14 +7,21 @@ function setup(thread)
 end
 
 function init(arguments)
-  wrk.headers["Authorization"] = "Bearer " .. arguments[1]
-  start = '{"instruction":"' .. arguments[2] .. '","action":{"kind":"tool","name":"tracker.add","args":{"title":"a","n":'
-  asked, allowed = 0, 0
+  targets, asked, allowed = {}, 0, 0
+  for at = 2, #arguments, 3 do
+    table.insert(targets, {
+      path = arguments[at] .. "/v1/actions",
+      headers = { Authorization = "Bearer " .. arguments[at + 1] },
+      start = '{"instruction":"' .. arguments[at + 2] .. '","action":{"kind":"tool","name":"tracker.add","args":{"title":"'
+        .. arguments[1] .. '","n":',
+    })
+  end
 end
 
 function request()
   asked = asked + 1
-  return wrk.format("POST", "/v1/actions", nil, start .. asked .. "}}}")
+  local target = targets[asked % #targets + 1]
+  return wrk.format("POST", target.path, target.headers, target.start .. asked .. "}}}")
 end
 
 function response(_, _, body)
