@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use assent_core::{Brake, Contract, Event, Record, State, Via, json};
+use assent_core::{Brake, Contract, Event, Record, State, Via};
 use assent_ledger::{Append, Ledger};
 use jiff::Timestamp;
 use parking_lot::{MappedRwLockReadGuard, RwLock, RwLockReadGuard};
@@ -64,8 +64,7 @@ pub(crate) fn reload(books: &RwLock<Books>, ledger: &Ledger) -> Result<()> {
 
 /// The state in the last snapshot, or the empty one.
 pub(crate) fn restore(ledger: &Ledger) -> Result<State> {
-    let saved = ledger.snapshot()?.and_then(|(_, bytes)| json::stored::<(u32, State)>(&bytes).ok());
-    Ok(saved.filter(|(version, _)| *version == State::VERSION).map(|(_, state)| state).unwrap_or_default())
+    Ok(ledger.snapshot()?.and_then(|(_, bytes)| State::from_snapshot(&bytes)).unwrap_or_default())
 }
 
 /// Returns the snapshot's size in bytes.

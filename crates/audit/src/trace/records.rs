@@ -2,7 +2,7 @@
 
 use std::ops::{ControlFlow, Range};
 
-use assent_core::{ApprovalId, Decided, Event, OutcomeStatus, Record, Review, RunId, Verdict};
+use assent_core::{ApprovalId, Decided, Event, OutcomeStatus, Record, Review, RunId, State, Verdict};
 use assent_ledger::Ledger;
 use jiff::Timestamp;
 use memchr::memmem::Finder;
@@ -11,6 +11,8 @@ use super::{Concluded, Error, Result, Reviewed};
 
 /// A search looks at one in this many records whatever it holds, to learn the time.
 const CLOCK_EVERY: u64 = 1024;
+/// Searching this many records costs about as much as reading the snapshot.
+const NEAR: u64 = 1024;
 
 #[derive(Clone, Copy)]
 pub struct Records<'a>(pub &'a Ledger);
@@ -64,8 +66,12 @@ impl Records<'_> {
             Err(Error::NotFound(_)) => return Ok(answers),
             asked => asked?.1.decision.expires,
         };
+        let until = until.min(self.0.size()?).max(id.0);
+        let (known, rest) = (until - id.0 > NEAR).then(|| self.known_answers(id)).flatten().unwrap_or((vec![], id.0));
+        // A pause among the records that are skipped may have moved the expiry.
+        expires = expires.filter(|_| rest == id.0);
         let needles = [quoted(id), r#""event":"brake""#.into()];
-        self.search(id.0..until.max(id.0), &needles, |Record { time, event, .. }| {
+        let mut is_last = |Record { time, event, .. }| {
             match event {
                 Event::Review(Review { approval, approved, by, reason }) if approval == id => {
                     answers.reviews.push(Reviewed { by, approved, reason, time });
@@ -82,8 +88,20 @@ impl Records<'_> {
                 _ => {}
             }
             expires.is_some_and(|expires| expires < time)
-        })?;
+        };
+        for position in known.into_iter().filter(|position| *position < until) {
+            if self.get(position)?.is_some_and(&mut is_last) {
+                return Ok(answers);
+            }
+        }
+        self.search(rest.min(until)..until, &needles, is_last)?;
         Ok(answers)
+    }
+
+    /// The positions that the snapshot has for a request, and the first one that it does not cover.
+    fn known_answers(self, id: ApprovalId) -> Option<(Vec<u64>, u64)> {
+        let state = State::from_snapshot(&self.0.snapshot().ok()??.1)?;
+        Some((state.answers_to(id)?.into(), state.size()))
     }
 
     pub fn outcome(self, decided: &Decided) -> Result<Option<Concluded>> {

@@ -75,6 +75,34 @@ fn resumed_many_times_at_once_it_runs_once() {
 }
 
 #[test]
+fn a_trace_finds_answers_on_both_sides_of_a_snapshot_far_from_the_request() {
+    let team = Team::new(CONTRACT);
+    let [used, straddling, rejected, open] = ["a", "b", "c", "d"].map(|to| team.asked(to));
+    team.answer(&used, "approve").ok();
+    team.answer(&straddling, "approve").ok();
+    team.answer(&rejected, "reject").ok();
+    let first = team.act(&used);
+    std::thread::scope(|scope| {
+        for _ in 0..16 {
+            scope.spawn(|| (0..70).for_each(|_| drop(team.act(&open))));
+        }
+    });
+    // A command saves the snapshot as it ends.
+    team.project.assent(&["agent", "add", "another"]).exits(0);
+    let second = team.act(&straddling);
+
+    let trace = |asked: &Value| team.project.rows(&["trace", asked["approval"].as_str().unwrap()]).remove(0);
+    let summary = |asked| {
+        let trace = trace(asked);
+        let reviews = trace["reviews"].as_array().unwrap().iter().map(|review| review["approved"].clone());
+        json!([trace["verdict"], Vec::from_iter(reviews)])
+    };
+    let expected = json!([["act", [true]], ["act", [true]], ["escalate", [false]], ["escalate", []]]);
+    assert_eq!(json!([&used, &straddling, &rejected, &open].map(summary)), expected);
+    assert_eq!([&trace(&used)["id"], &trace(&straddling)["id"]], [&first["id"], &second["id"]]);
+}
+
+#[test]
 fn a_tighter_contract_asks_again() {
     let team = Team::new(CONTRACT);
     let asked = team.asked("b@example.com");

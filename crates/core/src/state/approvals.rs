@@ -79,6 +79,8 @@ pub(crate) struct Approvals {
     finished: VecDeque<(ApprovalId, ApprovalStatus)>,
     /// When each request of the last hour was approved, and in which tier.
     granted: VecDeque<(Timestamp, usize)>,
+    /// The positions of the reviews and the use of each live or finished one that has any.
+    answers: BTreeMap<ApprovalId, Vec<u64>>,
 }
 
 impl Approvals {
@@ -93,7 +95,10 @@ impl Approvals {
         }
         match (decision.verdict, decision.approval, decision.expires) {
             (Verdict::Act, used, _) => {
-                used.into_iter().for_each(|id| self.finish(id, ApprovalStatus::Consumed));
+                if let Some(id) = used {
+                    self.note_answer(id, decision.id.0);
+                    self.finish(id, ApprovalStatus::Consumed);
+                }
                 self.void_where(|approval| approval.digest == *digest);
             }
             (Verdict::Escalate, Some(id), Some(expires)) if id.0 == decision.id.0 => {
@@ -172,6 +177,16 @@ impl Approvals {
         self.finish_where(ApprovalStatus::Void, is_void);
     }
 
+    pub(super) fn note_answer(&mut self, id: ApprovalId, position: u64) {
+        if self.knows(id) {
+            self.answers.entry(id).or_default().push(position);
+        }
+    }
+
+    fn knows(&self, id: ApprovalId) -> bool {
+        self.live.contains_key(&id) || self.finished.iter().any(|(finished, _)| *finished == id)
+    }
+
     fn finish_where(&mut self, status: ApprovalStatus, selects: impl Fn(&Approval) -> bool) {
         let ids: Vec<ApprovalId> = self.live.values().filter(|live| selects(live)).map(|live| live.id).collect();
         ids.into_iter().for_each(|id| self.finish(id, status));
@@ -179,8 +194,10 @@ impl Approvals {
 
     fn finish(&mut self, id: ApprovalId, status: ApprovalStatus) {
         if self.live.remove(&id).is_some() {
-            if self.finished.len() == FINISHED_LIMIT {
-                self.finished.pop_front();
+            if self.finished.len() == FINISHED_LIMIT
+                && let Some((forgotten, _)) = self.finished.pop_front()
+            {
+                self.answers.remove(&forgotten);
             }
             self.finished.push_back((id, status));
         }
@@ -188,6 +205,11 @@ impl Approvals {
 }
 
 impl State {
+    /// The positions of a request's reviews and of its use, unless it is unknown or long forgotten.
+    pub fn answers_to(&self, id: ApprovalId) -> Option<&[u64]> {
+        self.approvals.knows(id).then(|| self.approvals.answers.get(&id).map_or(&[][..], Vec::as_slice))
+    }
+
     /// Requests that are open, or approved and not yet used, oldest first.
     pub fn live_approvals(&self, now: Timestamp) -> impl Iterator<Item = &Approval> {
         self.approvals.live.values().filter(move |approval| approval.is_live(now))

@@ -86,7 +86,13 @@ pub struct State {
 
 impl State {
     /// Raise this whenever the fold or its fields change; older snapshots are then rebuilt from the records.
-    pub const VERSION: u32 = 8;
+    pub const VERSION: u32 = 9;
+
+    /// `None` if it is of another version.
+    pub fn from_snapshot(bytes: &[u8]) -> Option<Self> {
+        let (version, state) = crate::json::stored::<(u32, Self)>(bytes).ok()?;
+        (version == Self::VERSION).then_some(state)
+    }
 
     pub fn apply(&mut self, record: &Record) {
         let watched = self.watched(&record.event);
@@ -133,6 +139,7 @@ impl State {
                 }
             }
             Event::Review(review) => {
+                self.approvals.note_answer(review.approval, record.seq);
                 if let Some(approval) = self.approvals.review(review, &self.people, now) {
                     if !review.approved {
                         self.work.entry(approval.subject.instruction).and_modify(|work| work.reject(&approval, review));
