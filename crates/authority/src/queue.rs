@@ -47,6 +47,13 @@ struct Waiting {
     writer_sleeps: bool,
 }
 
+impl Waiting {
+    fn take(&mut self) -> Vec<Job> {
+        (self.since, self.is_urgent) = (None, false);
+        std::mem::take(&mut self.jobs)
+    }
+}
+
 impl Queue {
     pub fn new(waker: Waker) -> Self {
         Self { waiting: Mutex::default(), waker }
@@ -87,15 +94,17 @@ impl Queue {
         self.waker.wake();
     }
 
+    /// All that waits, due or not.
+    pub fn take(&self) -> Vec<Job> {
+        self.waiting.lock().take()
+    }
+
     pub fn next(&self) -> Next {
         let mut waiting = self.waiting.lock();
         let left = waiting.since.map(|since| RIDE.saturating_sub(since.elapsed()));
         waiting.writer_sleeps = false;
         match left {
-            Some(left) if left.is_zero() || waiting.is_urgent || waiting.is_closed => {
-                (waiting.since, waiting.is_urgent) = (None, false);
-                Next::Commit(std::mem::take(&mut waiting.jobs))
-            }
+            Some(left) if left.is_zero() || waiting.is_urgent || waiting.is_closed => Next::Commit(waiting.take()),
             None if waiting.is_closed => Next::Close,
             _ => {
                 waiting.writer_sleeps = true;

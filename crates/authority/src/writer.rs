@@ -142,6 +142,8 @@ impl Writer {
             self.unwritten.drain(..in_doubt);
         }
         books::catch_up(books, |from, visit| append.scan(from, visit))?;
+        // Whatever came while another process had the lock need not wait for it again.
+        sort(self.queue.take(), &mut self.unwritten, transactions);
         self.is_ahead = true;
         let before = append.size();
         let mut pen =
