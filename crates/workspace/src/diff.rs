@@ -34,7 +34,13 @@ impl Workspace {
         let mut stream = tempfile::tempfile_in(scratch.path("")).at(scratch.path(""))?;
         write_trees(&mut BufWriter::new(&stream), self.blobs(), entries).at(scratch.path(""))?;
         stream.rewind().at(scratch.path(""))?;
-        scratch.git(&["fast-import", "--quiet"]).input_file(stream).output()?;
+        // The pack is read twice and dropped, and making it small would take most of the time.
+        let import = scratch.git(&["fast-import", "--quiet", "--depth=0"]).env("GIT_CONFIG_COUNT", "1");
+        import
+            .env("GIT_CONFIG_KEY_0", "pack.compression")
+            .env("GIT_CONFIG_VALUE_0", "0")
+            .input_file(stream)
+            .output()?;
         let diff = |format: [&str; 2]| {
             scratch.git(&["diff-tree", "-r", "-M", format[0], format[1], "before", "after"]).output()
         };
