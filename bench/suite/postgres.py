@@ -52,7 +52,9 @@ def per_second(server: Project, prefix: str, projects: int, replicas: int) -> fl
     callers = {api.PORT + number: len(range(number, CALLERS, replicas)) for number in range(replicas)}
     with ExitStack() as stack:
         processes = [stack.enter_context(api.serving(server, port)) for port in callers]
-        targets = [(f"/p/{name}", agent, api.instruct(person, f"/p/{name}")) for name, (person, agent) in tokens.items()]
+        targets = [
+            (f"/p/{name}", agent, api.instruct(person, f"/p/{name}")) for name, (person, agent) in tokens.items()
+        ]
         allowed, seconds = api.decide(server, callers, targets)
         # What was acknowledged must not depend on a replica's orderly end.
         for process in processes:
@@ -69,7 +71,9 @@ def per_second(server: Project, prefix: str, projects: int, replicas: int) -> fl
 
 def add(server: Project, name: str) -> tuple[str, str]:
     """A new project, and the tokens of its admin and its agent."""
-    person = server.run([ASSENT, "projects", "add", name, "--contract", server.scratch / "contract.toml", "--admin", "a"])
+    person = server.run(
+        [ASSENT, "projects", "add", name, "--contract", server.scratch / "contract.toml", "--admin", "a"]
+    )
     return person.strip(), server.run([ASSENT, "agent", "add", "b", "--project", name]).strip()
 
 

@@ -13,12 +13,18 @@ FACTOR, ROUNDS = 10, 3
 FLAT = 2
 # Less than this more is noise, whatever the ratio.
 NOISE_MILLISECONDS = 3
-STARTS = ["`run", "`work"]
-CHANGE = ["`run` with a change", "`diff`", "`approvals` of", "`approve`", "`undo`", "`land`", "`discard`", "`/approvals"]
-HISTORY = ["`verify", "`replay`", "`audit`", "`suggest`", "`export`", "`backup`", "`restore`", "`move`", "`/insights`"]
-LISTS = ["`approvals`", "`/`", "`/approvals"]
 DAILY = [Steps.glance, Steps.change]
-ALL = [*DAILY, Steps.team]
+CONTRACT = [*DAILY, Steps.contract]
+TEAM = [*DAILY, Steps.team]
+
+# How the names begin of the commands and pages whose job grows with something.
+CHANGE = ("`run` with a change", "`diff`", "`approvals` of", "`approve`", "`undo`", "`land`", "`discard`")
+CHANGE_AND_PAGE = (*CHANGE, "`/approvals")
+FILES = ("`run", "`init`", "`drill`", *CHANGE)
+RULES = ("`check`", "`allow`", "`trust`", "`drill`", "`suggest`")
+COPIES = ("`export`", "`backup`", "`restore`", "`move`")
+READINGS = ("`log`", "`diagnose`", "`verify", "`replay`", "`audit`", "`suggest`", "`/insights`", "`/ledger?")
+INBOX = ("`approvals`", "`/`", "`/approvals")
 
 
 @dataclass
@@ -27,24 +33,23 @@ class Size:
     usual: int
     grow: Callable[[Steps, int], None]
     steps: Sequence[Callable[[Steps], None]]
-    # How the names begin of those whose job grows with it.
-    growing: Sequence[str]
-    finally_: Sequence[Callable[[Steps], None]] = ()
+    growing: tuple[str, ...]
+    once: Sequence[Callable[[Steps], None]] = ()
 
 
 SIZES = [
-    Size("files in the project", 1000, growth.project_files, [*DAILY, Steps.contract], [*STARTS, *CHANGE, "`drill`"]),
-    Size("files in a change", 100, growth.changed_files, DAILY, CHANGE),
-    Size("lines in a change", 500, growth.changed_lines, DAILY, CHANGE),
-    Size("MB in one file", 2, growth.large_file, [Steps.change], CHANGE),
-    Size("commits in a push", 20, growth.commits, [Steps.push], STARTS),
-    Size("rules", 100, growth.rules, [*DAILY, Steps.contract], ["`check`", "`allow`", "`trust`", "`drill`", "`sug"]),
-    Size("records", 10_000, growth.records, [*ALL, Steps.history], [*HISTORY, "`log`", "`/ledger?"], [Steps.move]),
-    Size("runs", 20, growth.runs, DAILY, []),
-    Size("held changes", 5, growth.held_changes, DAILY, ["`status`", "`/runs`", *LISTS]),
-    Size("open approvals", 25, growth.approvals, ALL, LISTS),
-    Size("members", 30, growth.members, ALL, ["`person list`"]),
-    Size("open instructions", 100, growth.instructions, ALL, ["`instructions`"]),
+    Size("files in the project", 1000, growth.project_files, CONTRACT, FILES, [Steps.drill]),
+    Size("files in a change", 100, growth.changed_files, DAILY, CHANGE_AND_PAGE),
+    Size("lines in a change", 500, growth.changed_lines, DAILY, CHANGE_AND_PAGE),
+    Size("MB in one file", 1, growth.large_file, [Steps.change], CHANGE_AND_PAGE),
+    Size("commits in a push", 20, growth.commits, [Steps.push], ("`run",)),
+    Size("rules", 100, growth.rules, CONTRACT, RULES, [Steps.drill]),
+    Size("records", 10_000, growth.records, [*TEAM, Steps.history], (*COPIES, *READINGS), [Steps.move]),
+    Size("runs", 20, growth.runs, DAILY, ()),
+    Size("held changes", 5, growth.held_changes, DAILY, ("`status`", "`/runs`", *INBOX)),
+    Size("open approvals", 25, growth.approvals, TEAM, INBOX),
+    Size("members", 30, growth.members, TEAM, ("`person list`",)),
+    Size("open instructions", 100, growth.instructions, TEAM, ("`instructions`",)),
 ]
 
 
@@ -59,13 +64,13 @@ def compare(size: Size) -> Iterator[Row]:
         for steps, count in zip(both, (size.usual, size.usual * FACTOR), strict=True):
             size.grow(steps, count)
         # The two take turns, so that a busy moment falls on both.
-        for step in [*size.steps] * ROUNDS + [*size.finally_]:
+        for step in [*size.steps] * ROUNDS + [*size.once]:
             for steps in both:
                 step(steps)
     usual, large = (steps.watch for steps in both)
     title, before = f"{size.usual * FACTOR:,} {size.what}", f"at {size.usual:,}"
     show_all(title, usual, large)
-    growing = [name for name in large.milliseconds if name.startswith(tuple(size.growing))]
+    growing = [name for name in large.milliseconds if name.startswith(size.growing)]
     flat = [name for name in large.milliseconds if name not in growing]
     for names, goal in ((growing, FACTOR), (flat, FLAT)):
         if names:

@@ -89,7 +89,7 @@ class Steps:
             timed(command)
         hello = mcp.message(id=0, method="initialize", params=mcp.HELLO).decode()
         timed("mcp", "--name", "echo", "--", *mcp.SERVER, stdin=hello + "\n")
-        inside = 'assent hook claude && assent report blocked --limitation a --next-action b'
+        inside = "assent hook claude && assent report blocked --limitation a --next-action b"
         timed("run", "--", "sh", "-c", inside, stdin=json.dumps(HOOK), code=HELD, note="with `hook` and `report`")
 
     def change(self) -> None:
@@ -153,8 +153,10 @@ class Steps:
         timed("init")
         path.write_text(text)
         timed("trust")
-        timed("drill", code=1)
         timed("suggest")
+
+    def drill(self) -> None:
+        self.watch.assent("drill", code=1)
 
     def history(self) -> None:
         timed, copies = self.watch.assent, self.work.scratch / "copies"
@@ -182,7 +184,9 @@ class Steps:
         remote: Path = self.work.scratch / "shop"
         self.work.run(["git", "init", "-q", "--bare", remote])
         self.work.run(["git", "push", "-q", remote, "base:refs/heads/main"])
-        self.watch.assent("run", "--", "git", "push", "-q", "git@bench.test:shop", "HEAD:refs/heads/a", note="with a push")
+        self.watch.assent(
+            "run", "--", "git", "push", "-q", "git@bench.test:shop", "HEAD:refs/heads/a", note="with a push"
+        )
         assert self.work.run(["git", "-C", remote, "rev-parse", "a"]) == self.work.run(["git", "rev-parse", "HEAD"])
         shutil.rmtree(remote)
 

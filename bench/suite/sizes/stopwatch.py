@@ -1,6 +1,5 @@
 """Times commands and pages, and keeps the least figures of each."""
 
-import os
 import subprocess
 import time
 from collections.abc import Iterator
@@ -8,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..harness import ASSENT, Project
+from ..harness import ASSENT, Command, Project
 
 
 @dataclass
@@ -17,13 +16,14 @@ class Stopwatch:
     milliseconds: dict[str, float] = field(default_factory=dict)
     megabytes: dict[str, float] = field(default_factory=dict)
 
-    def assent(self, name: str, *more: str | Path, code: int = 0, stdin: str = "", note: str = "") -> str:
-        """Runs `assent`, with the words of `name` and `more`, and gives what it printed. `note` is added to the name."""
+    def assent(self, words: str, *more: str | Path, code: int = 0, stdin: str = "", note: str = "") -> str:
+        """Runs `assent`, and gives what it printed. Its figures are kept under `words` and `note`."""
         peak, output = self.work.scratch / "peak", self.work.scratch / "output"
-        command = ["time", "--quiet", "--format=%M", "--output", peak, ASSENT, *name.split(), *more]
-        with output.open("w") as out, self.timing(f"`{name}` {note}".strip()) as name:
+        name = f"`{words}` {note}".strip()
+        command: Command = ["time", "--quiet", "--format=%M", "--output", peak, ASSENT, *words.split(), *more]
+        with output.open("w") as out, self.timing(name):
             done = subprocess.run(
-                list(map(os.fspath, command)),
+                command,
                 cwd=self.work.root,
                 env=self.work.env,
                 input=stdin.encode(),
@@ -37,9 +37,9 @@ class Stopwatch:
         return text
 
     @contextmanager
-    def timing(self, name: str) -> Iterator[str]:
+    def timing(self, name: str) -> Iterator[None]:
         began = time.perf_counter()
-        yield name
+        yield
         keep(self.milliseconds, name, (time.perf_counter() - began) * 1000)
 
 
