@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use http::HeaderName;
 use serde::{Deserialize, Serialize};
-use url::{Host, Url};
+use url::Url;
 
 use super::Error;
 
@@ -112,11 +112,7 @@ impl FromStr for HostPattern {
         if host.strip_prefix("*.").unwrap_or(host).contains(['*', ',']) {
             return Err(invalid("give one host, or `*.example.com` for those under a domain"));
         }
-        let loopback = match url.host() {
-            Some(Host::Ipv4(address)) => address.is_loopback(),
-            Some(Host::Ipv6(address)) => address.is_loopback(),
-            _ => host == "localhost",
-        };
+        let loopback = assent_outbound::is_loopback(host);
         if loopback && !has_scheme && !text.ends_with(&format!(":{port}")) {
             return Err(invalid(&format!("a local service needs its port, as in {host}:8080")));
         }

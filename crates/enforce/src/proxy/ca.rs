@@ -56,7 +56,7 @@ impl Ca {
         // The serial number derives from the key, so each leaf needs its own.
         let key = new_key()?;
         let leaf = params.signed_by(&key, &self.issuer)?;
-        let mut config = ServerConfig::builder_with_provider(super::cryptography())
+        let mut config = ServerConfig::builder_with_provider(assent_outbound::cryptography())
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()
             .with_single_cert(vec![leaf.der().clone()], PrivatePkcs8KeyDer::from(key.serialize_der()).into())?;

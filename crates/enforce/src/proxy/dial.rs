@@ -184,7 +184,7 @@ fn connectors(environment: &Environment) -> Result<[TlsConnector; 2], BoxError> 
     for file in ["SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS"].iter().filter_map(|name| environment.get(*name)) {
         roots.add_parsable_certificates(rustls_native_certs::load_certs_from_paths(Some(Path::new(file)), None).certs);
     }
-    let config = ClientConfig::builder_with_provider(super::cryptography())
+    let config = ClientConfig::builder_with_provider(assent_outbound::cryptography())
         .with_safe_default_protocol_versions()?
         .with_root_certificates(roots)
         .with_no_client_auth();

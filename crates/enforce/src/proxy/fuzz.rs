@@ -26,7 +26,8 @@ fn a_dns_answer_repeats_the_question_and_names_only_the_gateway() {
 
 #[test]
 fn a_tls_greeting_names_one_host_however_it_is_cut_and_is_kept_as_it_came() {
-    let config = ClientConfig::builder_with_provider(super::cryptography()).with_safe_default_protocol_versions();
+    let config =
+        ClientConfig::builder_with_provider(assent_outbound::cryptography()).with_safe_default_protocol_versions();
     let config = config.unwrap().with_root_certificates(RootCertStore::empty()).with_no_client_auth();
     let mut seed = Vec::new();
     ClientConnection::new(Arc::new(config), "example.com".try_into().unwrap()).unwrap().write_tls(&mut seed).unwrap();

@@ -236,11 +236,6 @@ impl Shared {
     }
 }
 
-#[expect(deprecated, reason = "ring lacks post-quantum key exchange, but is small and quick to build")]
-fn cryptography() -> Arc<rustls::crypto::CryptoProvider> {
-    rustls::crypto::ring::default_provider().into()
-}
-
 fn adopt(listener: net::TcpListener) -> io::Result<TcpListener> {
     listener.set_nonblocking(true)?;
     TcpListener::from_std(listener)
