@@ -23,7 +23,7 @@ CHANGE_AND_PAGE = (*CHANGE, "`/approvals")
 FILES = ("`run", "`init`", "`drill`", *CHANGE)
 RULES = ("`check`", "`allow`", "`trust`", "`drill`", "`suggest`")
 COPIES = ("`export`", "`backup`", "`restore`", "`move`")
-READINGS = ("`log`", "`diagnose`", "`verify", "`replay`", "`audit`", "`suggest`", "`/insights`", "`/ledger?")
+READINGS = ("`log`", "`diagnose`", "`verify", "`replay`", "`audit`", "`suggest`", "`/insights`", "`/ledger?", "`/runs/ID`")
 INBOX = ("`approvals`", "`/`", "`/approvals")
 
 
