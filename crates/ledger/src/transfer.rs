@@ -110,6 +110,10 @@ impl Ledger {
             stored?;
         }
         copy.reader().tree_extending(&checkpoint)?;
+        // Without it the next command would fold every record, which costs only time.
+        if let Ok(Some((size, state))) = self.snapshot() {
+            copy.save_snapshot(size, &state).ok();
+        }
         Ok((signed.key, checkpoint))
     }
 

@@ -33,6 +33,7 @@ fn a_ledger_moves_there_and_back_with_its_proofs() {
     let (key, proof, salt) = (running.verifier_key(), running.inclusion_proof(7).unwrap(), running.salt().unwrap());
     running.rotate_key().unwrap();
     extend(&mut running, 3000..3005);
+    running.save_snapshot(3001, b"state").unwrap();
     assert_eq!([send(&home, &away).unwrap(), send(&home, &away).unwrap()], [3005; 2]);
     assert!(matches!((running.begin().err(), running.rotate_key()), (Some(Error::Sealed(_)), Err(Error::Sealed(_)))));
     assert!(!std::fs::read_to_string(home.path().join("sealed")).unwrap().contains(&Postgres::shared().password));
@@ -46,6 +47,7 @@ fn a_ledger_moves_there_and_back_with_its_proofs() {
     let pins = Pins { key: Some(key.into()), checkpoints: vec![proof.checkpoint] };
     for ledger in [&home, &away, &further].map(|place| Ledger::open(place).unwrap()) {
         assert_eq!((ledger.verify(&pins).unwrap().damage, ledger.salt().unwrap()), (None, salt.clone()));
+        assert_eq!(ledger.snapshot().unwrap(), Some((3001, b"state".into())));
     }
     assert!(read(&Ledger::open(&home).unwrap(), ..).into_iter().eq((0..3010).map(record)));
 }
