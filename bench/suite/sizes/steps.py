@@ -64,8 +64,12 @@ class Steps:
         return dict(api.post(self.agent, "/v1/actions", instruction=self.instruction, action=action))
 
     def glance(self) -> None:
-        for command in ("status", "log -n 20", "pause", "resume", "stop", "resume", "approvals", "run -- true"):
+        for command in ("status", "log -n 20", "pause", "resume", "run -- true"):
             self.watch.assent(command)
+        # Stopping the whole project would void its requests.
+        self.watch.assent("stop", "--agent", "worker")
+        self.watch.assent("resume", "--agent", "worker")
+        assert self.request in self.watch.assent("approvals")
         self.watch.assent("trace", self.action)
         self.watch.assent("trace", self.request, note="of an open request")
         self.watch.assent("log", self.run, note="of an old run")
