@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use assent_core::{
     Action, ActionId, ApprovalId, Attempt, Caller, Case, Contract, Decided, Decision, Event, Holder, KeyUse, Need,
-    Once, Request, Route, State, Step, Verdict,
+    Once, Request, Route, State, Step, Verdict, diff,
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -114,24 +114,10 @@ impl Asking {
 impl Exhibit {
     /// Masks before it cuts, since half a secret is not recognised.
     pub fn of(diff: Option<String>, redact: Redactor) -> Self {
-        let Some(diff) = diff else { return Self::Nothing };
-        let (text, is_cut) = cut(mask_diff(&diff, redact).unwrap_or(diff));
+        let Some(diff) = diff.as_deref().map(diff::without_binary) else { return Self::Nothing };
+        let (text, is_cut) = cut(diff::masked(&diff, redact).unwrap_or(diff));
         Self::Diff { text, is_cut }
     }
-}
-
-/// The diff with its secrets masked, if it has any. A line's `+` or `-` would pass for part of the secret after it.
-fn mask_diff(diff: &str, redact: Redactor) -> Option<String> {
-    let lines = diff.split_inclusive('\n').map(|line| line.split_at(line.starts_with(['+', '-', ' ']).into()));
-    let (signs, bare): (Vec<&str>, String) = lines.unzip();
-    let masked = match redact(&bare) {
-        None => redact(diff)?,
-        Some(masked) if masked.lines().count() == signs.len() => {
-            signs.into_iter().zip(masked.split_inclusive('\n')).flat_map(|(sign, line)| [sign, line]).collect()
-        }
-        Some(masked) => format!("One spans lines, so the signs of added and removed lines are left out.\n{masked}"),
-    };
-    Some(format!("Possible secrets are masked in this diff.\n{masked}"))
 }
 
 fn cut(mut text: String) -> (String, bool) {

@@ -8,6 +8,7 @@ mod action;
 mod brake;
 pub mod contract;
 mod decide;
+pub mod diff;
 mod digest;
 mod event;
 mod evidence;

@@ -9,7 +9,8 @@ const MASK: &str = "[redacted]";
 /// How far past a cut the rest of a secret is looked for, in bytes. The longest are private keys.
 const LOOKAHEAD: usize = 8 << 10;
 
-/// `text` with each secret replaced by `[redacted]`; borrowed if it holds none.
+/// `text` with each secret replaced by `[redacted]`; borrowed if it holds none. A secret of several lines
+/// gets a mask on each, so that lines keep their numbers.
 ///
 /// A needless mask costs little here, so weak and dummy passwords are masked too. So is any encoded
 /// part that cannot be examined.
@@ -24,6 +25,9 @@ pub fn redact(text: &str) -> Cow<'_, str> {
         if hit.span.start >= done {
             masked.push_str(&text[done..hit.span.start]);
             masked.push_str(MASK);
+        }
+        for line in text.get(done.max(hit.span.start)..hit.span.end).unwrap_or_default().split('\n').skip(1) {
+            masked.extend(["\n", if line.is_empty() { "" } else { MASK }]);
         }
         done = done.max(hit.span.end);
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use assent_core::{Action, Approval, ApprovalId, ApprovalStatus, Decided, Event, GateResult, Panel};
+use assent_core::{Action, Approval, ApprovalId, ApprovalStatus, Decided, Event, GateResult, Panel, diff};
 use assent_ledger::Ledger;
 use jiff::Timestamp;
 use serde::Serialize;
@@ -78,15 +78,11 @@ impl Question {
     /// A mask also hides text from the reviewer, so a diff is left as it is if the secret scan passed what it adds and
     /// its other lines hold no secret.
     pub fn with_diff(self, diff: Option<String>, redact: Redactor) -> Self {
-        if diff.is_none() {
-            return self;
-        }
+        let Some(diff) = diff.as_deref().map(diff::without_binary) else { return self };
         let is_scanned = self.gates.iter().any(|one| one.gate == "secret_scan_clean" && one.result == GateResult::Pass);
-        let unscanned =
-            |diff: &str| String::from_iter(diff.split_inclusive('\n').filter(|line| !line.starts_with('+')));
-        let suspect = diff.as_ref().filter(|diff| !is_scanned || redact(&unscanned(diff)).is_some());
-        let masked = suspect.and_then(|diff| redact(diff));
-        let masked = masked.map(|diff| format!("Possible secrets are masked in this diff.\n{diff}"));
-        Self { diff: masked.or(diff), is_cut: false, ..self }
+        let unscanned = || String::from_iter(diff.split_inclusive('\n').filter(|line| !line.starts_with('+')));
+        let is_suspect = !is_scanned || diff::masked(&unscanned(), redact).is_some();
+        let masked = is_suspect.then(|| diff::masked(&diff, redact)).flatten();
+        Self { diff: masked.or(Some(diff)), is_cut: false, ..self }
     }
 }

@@ -37,7 +37,8 @@ fn only_the_secret_is_masked() {
         let marked = expand(template, 1);
         let (front, back) = (marked.split('‹').next().unwrap(), marked.rsplit('›').next().unwrap());
         let masked = redact(&marked.replace(['‹', '›'], "")).into_owned();
-        if masked != format!("{front}[redacted]{back}") || redact(&masked) != masked {
+        let masks = vec!["[redacted]"; marked[front.len()..marked.len() - back.len()].lines().count()].join("\n");
+        if masked != format!("{front}{masks}{back}") || redact(&masked) != masked {
             wrong.push(masked);
         }
     }

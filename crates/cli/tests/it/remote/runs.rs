@@ -173,3 +173,19 @@ fn a_gateway_on_its_own_calls_what_the_server_allows() {
     gateway.ended().exits(0);
     assert_eq!(["tool_seen", "outcome", "run_ended"].map(|event| team.records(event).len()), [1, 1, 1]);
 }
+
+#[test]
+fn a_recorded_diff_holds_no_key_as_text_or_binary_and_keeps_its_lines() {
+    let (team, key) = (Team::new(OPEN), rcgen::KeyPair::generate().unwrap());
+    let (machine, pem) = (Project::new(&[("old", &format!("{}\n", dummy_token()))]), key.serialize_pem());
+    machine.write("key.der", key.serialize_der());
+    machine.write("key.txt", &pem);
+    machine.sh("git add -A; git commit -qm keys");
+    team.connect(machine, "a").run("rm old; (cat key.der; echo) > binary; (cat key.txt; echo last) > text").exits(75);
+    let exhibit = team.records("exhibit").pop().unwrap();
+    let diff = exhibit["diff"].as_str().unwrap();
+    assert!(diff.contains("GIT binary patch\ndiff --git") && diff.contains("\n-[redacted]\n"), "{diff}");
+    let added = diff.rsplit_once("@@\n").unwrap().1;
+    assert_eq!(added.matches("+[redacted]").count(), pem.lines().count() - 2, "{diff}");
+    assert!(added.ends_with("KEY-----\n+last\n"), "{diff}");
+}
