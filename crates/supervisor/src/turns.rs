@@ -182,6 +182,7 @@ impl Turns {
 
     fn store(&self, story: &mut Story, change: &Change) -> Result<()> {
         story.awaited = None;
+        self.withdraw_request(change)?;
         let was_held = std::mem::take(&mut story.is_held);
         // Storing nothing would drop a landing that the user has undone meanwhile.
         if was_held || !change.is_empty() || !change.left_out().is_empty() {
@@ -192,6 +193,21 @@ impl Turns {
             (true, 0) => self.record(ChangeStatus::Discarded, 0),
             (true, _) => self.record(ChangeStatus::Landed, story.landed.entries.len()),
         }
+    }
+
+    /// Reviewers are shown the stored change, so a request must not outlive the one that it was made for.
+    fn withdraw_request(&self, next: &Change) -> Result<()> {
+        let (journal, run, now) = (self.supervisor.journal(), self.run, jiff::Timestamp::now());
+        if !journal.read(|state| state.live_approvals(now).any(|one| one.lands == Some(run))) {
+            return Ok(());
+        }
+        let stored = self.supervisor.workspace.load(&run.to_string())?.unwrap_or_default();
+        if next.is_empty() || digest_of(&stored) == digest_of(next) {
+            return Ok(());
+        }
+        let steps = [(ChangeStatus::Discarded, &stored), (ChangeStatus::Held, next)];
+        let events = steps.map(|(status, one)| Event::Change { run, status, files: one.entries().len(), by: None });
+        Ok(block_on(journal.record_all(events.into())).map(drop)?)
     }
 
     fn record(&self, status: ChangeStatus, files: usize) -> Result<()> {

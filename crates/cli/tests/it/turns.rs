@@ -170,3 +170,19 @@ fn a_conversation_on_the_side_ends_no_turn() {
     assert!(session.end_turn().contains("landed"));
     session.close().exits(0);
 }
+
+#[test]
+fn a_request_does_not_outlive_the_change_that_its_reviewer_would_be_shown() {
+    let project = project(
+        "[autonomy_boundary]\nmay_write = ['**']\n[[mandatory_gates]]\nname = 'human_approval'\nwhen = ['land']",
+    );
+    let mut session = Session::open(&project, &[]);
+    session.sh("echo harmful > b");
+    session.end_turn();
+    let request = project.request();
+    // A blocked turn stores its change and asks for no decision.
+    session.sh("echo harmless > b; assent report blocked").exits(0);
+    assert!(session.end_turn().contains("not complete"));
+    project.assent(&["approve", &request]).exits(1).says("void");
+    project.assent(&["diff"]).exits(0).says("+harmless");
+}
