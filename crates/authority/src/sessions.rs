@@ -129,7 +129,7 @@ fn find(state: &State, Vouched { account, email, .. }: &Vouched) -> Result<Optio
     if let Some(bound) = people().find(|member| state.account_of(&member.name) == Some(account.digest())) {
         return Ok(Some(bound.clone()));
     }
-    match people().filter(|member| has_address(member, email)).collect::<Vec<_>>()[..] {
+    match people().filter(|member| has_address(state, member, email)).collect::<Vec<_>>()[..] {
         [] => Ok(None),
         [member] if state.account_of(&member.name).is_none() => Ok(Some(member.clone())),
         [_] => Err(Error::Forbidden(format!("the member with the address {email} signs in with another account"))),
@@ -137,12 +137,12 @@ fn find(state: &State, Vouched { account, email, .. }: &Vouched) -> Result<Optio
     }
 }
 
-fn has_address(member: &Member, email: &str) -> bool {
-    member.email.as_ref().unwrap_or(&member.name).eq_ignore_ascii_case(email)
+fn has_address(state: &State, member: &Member, email: &str) -> bool {
+    state.sign_in_address(member).eq_ignore_ascii_case(email)
 }
 
 fn newcomer(state: &State, email: &str) -> Result<Member> {
-    if state.removed_members().any(|member| has_address(member, email)) {
+    if state.removed_members().any(|member| has_address(state, member, email)) {
         return Err(Error::Forbidden(format!("{email} was removed from this project; an admin can add them again")));
     }
     let is_free =

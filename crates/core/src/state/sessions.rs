@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{Access, Bearer, Caller, Digest, IDENTITY_PROVIDER, Member, State};
+use crate::{ADMIN, Access, Bearer, Caller, Digest, IDENTITY_PROVIDER, Member, State};
 
 /// Of sessions, and of links. One more ends that person's oldest.
 const PER_PERSON: usize = 20;
@@ -16,6 +16,8 @@ pub(super) struct Sessions {
     open: Passes,
     /// For each member who has signed in with a provider, the digest of the issuer and the subject.
     accounts: BTreeMap<String, Digest>,
+    /// The members who chose their own address, which is therefore good for commits only.
+    self_addressed: BTreeSet<String>,
     /// The members whom the provider's groups brought in.
     from_groups: BTreeSet<String>,
 }
@@ -52,7 +54,14 @@ impl Sessions {
             self.open.0.retain(|_, pass| pass.person != *name);
             self.links.0.retain(|_, pass| pass.person != *name && pass.by != *name);
         }
-        if is_new_or_gone || before.is_some_and(|before| before.email != after.email) {
+        let has_moved = before.is_none_or(|before| before.email != after.email);
+        if has_moved && by == name && !after.roles.contains(ADMIN) {
+            self.self_addressed.insert(name.clone());
+        } else if has_moved {
+            self.self_addressed.remove(name);
+            self.accounts.remove(name);
+        }
+        if is_new_or_gone {
             self.accounts.remove(name);
         }
         if before.is_none() && by == IDENTITY_PROVIDER {
@@ -98,6 +107,13 @@ impl State {
     /// The digest of the provider's account that this member is bound to.
     pub fn account_of(&self, name: &str) -> Option<Digest> {
         self.sessions.accounts.get(name).copied()
+    }
+
+    /// The address by which a provider's account finds this member. One that they chose themselves could be anyone's,
+    /// and would draw that person's sign-in, and the roles of that person's groups, to their token.
+    pub fn sign_in_address<'a>(&self, member: &'a Member) -> &'a str {
+        let is_vouched = !self.sessions.self_addressed.contains(&member.name);
+        member.email.as_ref().filter(|_| is_vouched).unwrap_or(&member.name)
     }
 
     /// Whether this member's roles follow the provider's groups.

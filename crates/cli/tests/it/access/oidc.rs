@@ -12,6 +12,7 @@ const SETTINGS: &str = r#"
 client_id = "assent"
 client_secret = { env = "CLIENT_SECRET" }
 scopes = ["groups"]
+verified_claim = "xms_edov"
 groups = [
     { name = "leads", projects = ["*"], roles = ["reviewer"] },
     { name = "staff", projects = ["project"] },
@@ -153,4 +154,25 @@ fn an_answer_that_is_not_for_this_sign_in_is_refused() {
     let (callback, mut replaying) = (team.log_in(team.begin(tab), &lead), tab.clone());
     tab.get(&callback).is(303);
     replaying.get(&callback).is(502);
+}
+
+#[test]
+fn an_address_that_a_member_chose_draws_nobodys_sign_in_to_them() {
+    let team = Team::start();
+    team.sign_in(&mut Tab::default(), &account("1", "b@example.com", &["staff"])).is(303);
+    let token = team.project.add("person rotate b@example.com");
+    team.project.assent_as(&token, &["person", "email", "b@example.com", "c@example.com"]).exits(0);
+    team.sign_in(&mut Tab::default(), &account("2", "c@example.com", &["leads"])).is(303);
+    team.sign_in(&mut Tab::default(), &account("1", "b@example.com", &["staff"])).is(303);
+    assert_eq!(team.roles(), json!({"b@example.com": [], "c@example.com": ["reviewer"]}));
+}
+
+#[test]
+fn the_settings_can_name_the_claim_that_verifies_an_address() {
+    let (team, tab) = (Team::start(), &mut Tab::default());
+    let with = |claim: &str, value: Value| json!({"sub": "1", "forge": {"email": "a@example.com", "groups": ["staff"], claim: value}});
+    for refused in [with("xms_edov", false.into()), with("xms_edov", "no".into()), with("other", true.into())] {
+        team.sign_in(tab, &refused).is(403).says("not verified");
+    }
+    team.sign_in(tab, &with("xms_edov", true.into())).is(303);
 }

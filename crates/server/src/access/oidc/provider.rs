@@ -77,14 +77,16 @@ impl Provider {
         let tokens = request.set_pkce_verifier(PkceCodeVerifier::new(flow.verifier)).request(&send).map_err(causes)?;
         let token: IdToken = tokens.id_token().ok_or("it gave no ID token")?.to_string().parse().map_err(causes)?;
         let claims = token.claims(&client.id_token_verifier(), &Nonce::new(flow.nonce)).map_err(causes)?;
-        let mut email = claims.email().cloned().zip(claims.email_verified());
+        let is_verified = self.is_verified(claims.email_verified(), &claims.additional_claims().claims);
+        let mut email = claims.email().cloned().zip(is_verified);
         let mut groups = claims.additional_claims().claims.get(self.groups_claim()).cloned();
         // A provider may keep these out of the token.
         if (email.is_none() || (groups.is_none() && !self.groups.is_empty()))
             && let Ok(request) = client.user_info(tokens.access_token().clone(), Some(claims.subject().clone()))
         {
             let more: UserInfoClaims<Others, CoreGenderClaim> = request.request(&send).map_err(causes)?;
-            email = email.or(more.email().cloned().zip(more.email_verified()));
+            let is_verified = self.is_verified(more.email_verified(), &more.additional_claims().claims);
+            email = email.or(more.email().cloned().zip(is_verified));
             groups = groups.or(more.additional_claims().claims.get(self.groups_claim()).cloned());
         }
         let groups = match groups {

@@ -6,6 +6,7 @@ use openidconnect::IssuerUrl;
 use openidconnect::core::CoreProviderMetadata;
 use parking_lot::Mutex;
 use serde::{Deserialize, Deserializer, de};
+use serde_json::{Map, Value};
 
 use crate::listen::is_confidential;
 use crate::settings::Secret;
@@ -21,6 +22,8 @@ pub struct Provider {
     #[serde(default)]
     pub(super) scopes: Vec<String>,
     groups_claim: Option<String>,
+    /// For a provider that has its own claim in place of `email_verified`.
+    verified_claim: Option<String>,
     #[serde(default)]
     pub(super) groups: Vec<Group>,
     #[serde(skip)]
@@ -44,6 +47,12 @@ impl Provider {
 
     pub(super) fn groups_claim(&self) -> &str {
         self.groups_claim.as_deref().unwrap_or("groups")
+    }
+
+    /// What one set of claims says of its own address, if it says anything.
+    pub(super) fn is_verified(&self, standard: Option<bool>, others: &Map<String, Value>) -> Option<bool> {
+        let Some(name) = &self.verified_claim else { return standard };
+        others.get(name).map(|value| *value == true && standard != Some(false)).or(standard)
     }
 
     /// `None` if none of the groups is admitted to the project.
