@@ -43,10 +43,10 @@ pub enum Ruling {
 
 #[derive(Clone)]
 pub struct Authority {
-    journal: Journal,
+    pub(crate) journal: Journal,
     pub(crate) origin: Arc<str>,
-    first_contract: Arc<Contract>,
-    patience: Duration,
+    pub(crate) first_contract: Arc<Contract>,
+    pub(crate) patience: Duration,
 }
 
 impl Authority {

@@ -5,10 +5,10 @@
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 
-use assent_core::{Digest, Event, Holder, Outcome, State};
+use assent_core::{ADMIN, Caller, Digest, Event, Holder, Outcome, RunId, State};
 use jiff::Timestamp;
 
-use crate::{Error, Result};
+use crate::{Error, Journal, Result};
 
 pub(crate) struct Holders {
     folder: PathBuf,
@@ -70,6 +70,19 @@ fn machine(folder: &Path) -> std::io::Result<Digest> {
     std::os::unix::fs::symlink(format!("{:x}", getrandom::u64().map_err(std::io::Error::other)?), &link).ok();
     let host = fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
     Ok(Digest::of(format!("{} {host}", fs::read_link(link)?.display())))
+}
+
+impl Journal {
+    /// Takes an admin's word that the machine of a run is gone, and closes what its process left open.
+    pub async fn close_lost(&self, caller: &Caller, run: RunId) -> Result<()> {
+        self.transact_as(caller, move |pen, caller| {
+            pen.person_with(caller, ADMIN, "give a run up")?;
+            let holder = pen.state().run(run).and_then(|run| run.holder.clone());
+            let events = loose_ends(&pen.state(), |other| Some(other) == holder.as_ref());
+            events.into_iter().try_for_each(|event| pen.write(event).map(drop))
+        })
+        .await
+    }
 }
 
 pub(crate) fn loose_ends(state: &State, is_gone: impl Fn(&Holder) -> bool) -> Vec<Event> {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use assent_core::{Contract, Event, Holder, Record, State, Via};
+use assent_core::{Event, Holder, Record, State, Via};
 use assent_ledger::{Ledger, Location};
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::{oneshot, watch};
@@ -167,20 +167,6 @@ impl Journal {
             Some(link) => link.call(Operation::Nothing).await,
             None => self.transact(|_| Ok(())).await,
         }
-    }
-
-    /// Makes this the contract for `origin`, also for the runs that are going. `by` is the local user.
-    pub async fn trust(&self, origin: &str, contract: &Contract, by: &str) -> Result<()> {
-        let (origin, text, by, contract) = (origin.to_owned(), contract.text.clone(), by.to_owned(), contract.digest);
-        let is_trusted = move |state: &State, origin: &str| state.trusted(origin).is_some_and(|(d, _)| d == contract);
-        if self.read(|state| is_trusted(state, &origin)) {
-            return Ok(());
-        }
-        self.transact(move |pen| {
-            let by = pen.state().local_name(&by);
-            pen.write(Event::ContractTrusted { origin, contract, text, by }).map(drop)
-        })
-        .await
     }
 
     /// Resolves once `is_met` holds. It is asked whenever the state changes, and a few times a second.

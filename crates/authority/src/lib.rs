@@ -7,6 +7,7 @@ mod authority;
 mod books;
 mod brake;
 mod calls;
+mod contracts;
 mod error;
 mod holders;
 mod instructions;

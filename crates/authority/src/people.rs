@@ -33,21 +33,8 @@ impl Journal {
         if let Some(link) = self.link() {
             return link.call(Operation::AddMember { kind, name: name.into(), roles: roles.into() }).await;
         }
-        let (name, roles, token) = (check_name(name)?, check_roles(roles)?, new_token()?);
-        let member = Member { name, kind, roles, token_hash: Some(Digest::of(&token)), on_duty: true, email: None };
-        self.transact_as(caller, move |pen, caller| {
-            let (by, name) = (pen.person_with(caller, ADMIN, "add a member")?, &member.name);
-            if pen.state().member(name).is_some() {
-                return Err(Error::Conflict(format!("{name} is a member already; rotate its token for a new one")));
-            }
-            if *name == by || pen.state().is_local_name(name) {
-                return Err(Error::Conflict(format!(
-                    "{name} is the name of this machine's user in the records; choose another, such as {name}-api"
-                )));
-            }
-            pen.write(Event::Member { member, by }).map(|_| token)
-        })
-        .await
+        let (member, token) = newcomer(kind, name, roles)?;
+        self.transact_as(caller, move |pen, caller| pen.add_member(caller, member).map(|()| token)).await
     }
 
     /// Revokes a member's token and returns a new one. For admins, and for people themselves.
@@ -131,6 +118,19 @@ impl Journal {
 }
 
 impl Pen<'_, '_> {
+    pub(crate) fn add_member(&mut self, caller: &Caller, member: Member) -> Result<()> {
+        let (by, name) = (self.person_with(caller, ADMIN, "add a member")?, &member.name);
+        if self.state().member(name).is_some() {
+            return Err(Error::Conflict(format!("{name} is a member already; rotate its token for a new one")));
+        }
+        if *name == by || self.state().is_local_name(name) {
+            return Err(Error::Conflict(format!(
+                "{name} is the name of this machine's user in the records; choose another, such as {name}-api"
+            )));
+        }
+        self.write(Event::Member { member, by }).map(drop)
+    }
+
     /// The caller's name in the records, if the caller is a person whose token still holds.
     pub fn person(&self, caller: &Caller) -> Result<String> {
         person(&self.state(), caller)
@@ -144,6 +144,12 @@ impl Pen<'_, '_> {
         }
         Ok(name)
     }
+}
+
+/// With their token.
+pub(crate) fn newcomer(kind: MemberKind, name: &str, roles: &[String]) -> Result<(Member, String)> {
+    let (name, roles, token) = (check_name(name)?, check_roles(roles)?, new_token()?);
+    Ok((Member { name, kind, roles, token_hash: Some(Digest::of(&token)), on_duty: true, email: None }, token))
 }
 
 pub(crate) fn person(state: &State, caller: &Caller) -> Result<String> {

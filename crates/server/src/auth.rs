@@ -12,7 +12,9 @@ use crate::App;
 use crate::problem::{Problem, Result};
 
 /// No rate holds these up.
-const BRAKE_PATHS: [&str; 4] = ["/v1/pause", "/v1/resume", "/v1/stop", "/v1/remote/"];
+const BRAKE_PATHS: [&str; 3] = ["/v1/pause", "/v1/resume", "/v1/stop"];
+/// Its handler takes from the rate, once it knows whether the brake needs the message.
+const REMOTE: &str = "/v1/remote/";
 
 /// The holder of a token, for a handler that writes: the authority checks again under the ledger's lock.
 pub struct Who(pub Caller);
@@ -32,14 +34,18 @@ impl FromRequestParts<App> for Who {
                 ));
             }
         };
-        if let Caller::Person(bearer) | Caller::Agent(bearer) = &caller
-            && !BRAKE_PATHS.iter().any(|path| parts.uri.path().starts_with(path))
-        {
-            let taken = app.rate.take(bearer.name().to_owned(), Instant::now());
-            taken.map_err(|wait| Problem::too_many("this token has sent too many requests", wait))?;
+        let path = parts.uri.path();
+        if !BRAKE_PATHS.contains(&path) && (!path.starts_with(REMOTE) || matches!(caller, Caller::Agent(_))) {
+            take_from_rate(app, &caller)?;
         }
         Ok(Self(caller))
     }
+}
+
+pub fn take_from_rate(app: &App, caller: &Caller) -> Result<()> {
+    let (Caller::Person(bearer) | Caller::Agent(bearer)) = caller else { return Ok(()) };
+    let taken = app.rate.take(bearer.name().to_owned(), Instant::now());
+    taken.map_err(|wait| Problem::too_many("this token has sent too many requests", wait))
 }
 
 pub fn bearer_token(parts: &Parts) -> Option<&str> {

@@ -22,6 +22,8 @@ pub struct Limits {
     pub failed_sign_ins_per_minute: NonZeroU32,
     /// To send a request's head, to send its body, and to take more of an answer.
     client_timeout_seconds: NonZeroU16,
+    /// From the signal to stop until the listener closes.
+    drain_seconds: Option<u16>,
 }
 
 impl Default for Limits {
@@ -33,11 +35,17 @@ impl Default for Limits {
             failed_sign_ins_per_minute: number(120),
             // It also ends idle connections, so it outlasts the minute after which load balancers end theirs.
             client_timeout_seconds: NonZeroU16::new(75).unwrap_or(NonZeroU16::MAX),
+            drain_seconds: None,
         }
     }
 }
 
 impl Limits {
+    /// Only a proxy has other replicas to turn to.
+    pub fn drain(&self, is_behind_proxy: bool) -> Duration {
+        Duration::from_secs(self.drain_seconds.unwrap_or(if is_behind_proxy { 5 } else { 0 }).into())
+    }
+
     pub fn client_timeout(&self) -> Duration {
         Duration::from_secs(self.client_timeout_seconds.get().into())
     }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use assent_authority::{Authority, Witness};
@@ -43,15 +44,27 @@ struct Shared {
     opened: RwLock<BTreeMap<String, (App, Router)>>,
     opening: Arc<tokio::sync::Mutex<()>>,
     listed: Mutex<Option<Instant>>,
+    is_draining: AtomicBool,
     closing: watch::Sender<bool>,
 }
 
 impl Projects {
     /// The `default` project is served at `/` as well as at `/p/NAME`.
     pub fn new(catalog: Box<dyn Catalog>, default: Option<String>, settings: Settings, front: Front) -> Self {
-        let (opened, opening, listed, closing) = Default::default();
+        let (opened, opening, listed, is_draining, closing) = Default::default();
         let doors = Doors::new(&settings);
-        Self(Arc::new(Shared { catalog, default, settings, front, doors, opened, opening, listed, closing }))
+        Self(Arc::new(Shared {
+            catalog,
+            default,
+            settings,
+            front,
+            doors,
+            opened,
+            opening,
+            listed,
+            is_draining,
+            closing,
+        }))
     }
 
     /// Signs every ledger, also when one of them fails.
@@ -139,6 +152,14 @@ impl Projects {
         &self.0.doors
     }
 
+    pub(crate) fn begin_draining(&self) {
+        self.0.is_draining.store(true, Ordering::Relaxed);
+    }
+
+    pub(crate) fn is_draining(&self) -> bool {
+        self.0.is_draining.load(Ordering::Relaxed)
+    }
+
     pub(crate) fn begin_closing(&self) {
         self.0.closing.send_replace(true);
     }
@@ -147,7 +168,7 @@ impl Projects {
         *self.0.closing.borrow()
     }
 
-    /// Resolves once the server has been told to stop.
+    /// Resolves once the server has stopped listening.
     pub(crate) async fn closed(&self) {
         self.0.closing.subscribe().wait_for(|is_closing| *is_closing).await.ok();
     }

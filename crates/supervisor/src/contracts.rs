@@ -8,7 +8,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use assent_authority::{Journal, block_on};
 use assent_core::contract::{BUILT_IN, SIZE_LIMIT};
-use assent_core::{Contract, Digest, Event};
+use assent_core::{Contract, Digest};
 
 use crate::Site;
 
@@ -98,6 +98,15 @@ impl Source {
         })
     }
 
+    /// The ledger's contract in place of the checkout's, if it came from another machine, which no file here follows.
+    pub fn or_shared(self, site: &Site, journal: &Journal) -> Result<Self> {
+        let trusted = journal.read(|state| state.trusted(PROJECT));
+        let other = trusted.filter(|(digest, _)| self.origin == PROJECT && *digest != self.contract.digest);
+        let Some((_, position)) = other else { return Ok(self) };
+        let is_shared = site.location().is_shared() || journal.get(position)?.is_some_and(|one| one.via.is_some());
+        if is_shared { Self::in_ledger(site, journal) } else { Ok(self) }
+    }
+
     /// The same text as the project's contract, which other machines then follow too.
     pub fn for_project(self) -> Self {
         Self { origin: PROJECT.into(), ..self }
@@ -137,7 +146,11 @@ impl Source {
             self.name(site),
             self.trust_command()
         );
-        if self.is_served { Ok(()) } else { self.trust(journal, &site.user) }
+        match (self.is_served, self.is_given) {
+            (true, _) => Ok(()),
+            (_, true) => self.trust(journal, &site.user),
+            _ => Ok(block_on(journal.trust_if_none(&self.origin, &self.contract, &site.user))?),
+        }
     }
 
     pub fn trust(&self, journal: &Journal, by: &str) -> Result<()> {
@@ -175,9 +188,6 @@ fn read(path: &Path) -> Result<Contract> {
 }
 
 fn trusted_text(journal: &Journal, origin: &str) -> Result<Option<String>> {
-    let Some((_, position)) = journal.read(|state| state.trusted(origin)) else { return Ok(None) };
-    Ok(match journal.get(position)?.map(|record| record.event) {
-        Some(Event::ContractTrusted { text, .. }) => Some(text),
-        _ => None,
-    })
+    let trusted = journal.read(|state| state.trusted(origin));
+    Ok(trusted.map(|(_, position)| journal.contract_text(position)).transpose()?)
 }

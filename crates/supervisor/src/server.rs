@@ -37,7 +37,7 @@ struct Http {
 }
 
 impl Server {
-    /// `project` applies unless the URL names one.
+    /// `project` is added to a URL that names none.
     pub fn new(url: &str, project: Option<&str>, token: Option<&str>) -> Result<Self> {
         let (url, usual) =
             (url.trim().trim_end_matches('/'), "a server's address looks like https://HOST or https://HOST/p/NAME");
@@ -47,9 +47,10 @@ impl Server {
             Some("http") => ensure!(is_loopback(&uri), "the token would cross the network in the clear; use https"),
             _ => bail!(usual),
         }
-        let url = match project.filter(|_| !uri.path().contains("/p/")) {
-            Some(name) => format!("{url}/p/{name}"),
-            None => url.into(),
+        let url = match (project, uri.path().rsplit_once("/p/")) {
+            (Some(name), None) => format!("{url}/p/{name}"),
+            (Some(name), Some((_, own))) if name != own => bail!("{url} is not the project {name}; drop --project"),
+            _ => url.into(),
         };
         let token = token.map(|token| token.trim_start_matches('\u{feff}').trim().to_owned());
         Ok(Self { url, token })
@@ -141,6 +142,8 @@ impl Line for Http {
             (400, Some(detail)) => Error::Invalid(detail),
             (401, Some(_)) => Error::Unauthenticated,
             (403, Some(detail)) => Error::Forbidden(detail),
+            // Later on, what is queued must wait for the project to come back.
+            (404, Some(detail)) if message == br#""join""# => Error::NotFound(format!("{detail}; check the address")),
             (409, Some(detail)) => Error::Conflict(detail),
             (413, detail) => {
                 Error::Invalid(detail.unwrap_or("a proxy before the server takes no body this large".into()))

@@ -51,7 +51,7 @@ impl Supervisor {
         let workspace = open_workspace(&site, &journal, reads::reveal(&site, &source.contract), &credentials)?;
         crate::deliver::record_recovery(&journal, &workspace, &*observer)?;
         crate::rescue::rescue(&journal, &workspace, &*observer)?;
-        let authority = Authority::new(journal, &source.origin, source.contract.clone(), patience);
+        let authority = Authority::in_force(journal, &source.origin, source.contract.clone(), patience)?;
         let toolchains = OnceLock::new();
         Ok(Self(Arc::new(Parts {
             site,

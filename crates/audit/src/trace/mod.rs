@@ -6,12 +6,15 @@
 mod question;
 mod records;
 
+use std::ops::{ControlFlow, Range};
+
 use assent_core::{
     Action, ActionId, ApprovalId, Code, Decided, Event, EvidenceId, GateOutcome, GateResult, InstructionId,
     OutcomeStatus, Record, RunId, RunStart, Subject, Verdict,
 };
 use assent_ledger::Ledger;
 use jiff::Timestamp;
+use memchr::memmem::Finder;
 use serde::Serialize;
 
 pub use self::question::Question;
@@ -120,6 +123,19 @@ impl Trace {
             None => Vec::new(),
         };
         Self::of_decision(records, time, *decided, reviews)
+    }
+
+    /// Whether the records at these positions could add to it. That costs less than making it again.
+    pub fn may_change_in(&self, ledger: &Ledger, positions: Range<u64>) -> Result<bool> {
+        let end = self.outcome.is_none().then(|| if self.verdict.is_some() { &self.id } else { "run_ended" });
+        let names = self.approval.map(|id| id.to_string()).into_iter().chain(end.map(String::from));
+        let finders = Vec::from_iter(names.map(|name| Finder::new(&format!("\"{name}\"")).into_owned()));
+        let mut is_found = false;
+        ledger.scan(positions, |_, bytes| {
+            is_found = finders.iter().any(|one| one.find(bytes).is_some());
+            if is_found || finders.is_empty() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        })?;
+        Ok(is_found)
     }
 
     /// The action that used it, if one has; else the action that asked.

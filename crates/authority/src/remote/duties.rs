@@ -1,12 +1,13 @@
 //! What a server takes from a runner: only what a supervisor alone can see, and only about that member's own runs.
 
 use assent_core::{
-    ADMIN, Caller, ChangeStatus, Decided, Event, RUNNER, Request, Run, RunId, RunStart, State, Via, WORKER,
+    ADMIN, Action, Caller, ChangeStatus, Decided, Event, RUNNER, Request, Run, RunId, RunStart, State, Via, WORKER,
 };
 use serde_json::{Value, to_value};
 
 use super::Operation;
-use crate::round::{Round, is_plain};
+use crate::people::check_note;
+use crate::round::{Exhibit, Round, is_plain};
 use crate::{Error, Pen, Result};
 
 pub(super) fn carry_out(pen: &mut Pen, caller: &Caller, origin: &str, duty: Operation) -> Result<Value> {
@@ -21,6 +22,10 @@ pub(super) fn carry_out(pen: &mut Pen, caller: &Caller, origin: &str, duty: Oper
         Operation::Decide { contract: asked_under, .. } if asked_under != contract.digest => to_value(Round::Outdated),
         Operation::Decide { asking, .. } => {
             check_request(&pen.state(), &member, &asking.request)?;
+            let has_files = matches!(asking.request.action, Action::Land(_) | Action::Push(_));
+            if !has_files && matches!(asking.exhibit, Exhibit::Diff { .. }) {
+                return Err(Error::Forbidden("a diff would stand in for this action's arguments".into()));
+            }
             if asking.attempt.is_some_and(|attempt| attempt.position > pen.state().size()) {
                 return Err(Error::Invalid("the attempt lies beyond the ledger's end".into()));
             }
@@ -38,6 +43,7 @@ pub(super) fn carry_out(pen: &mut Pen, caller: &Caller, origin: &str, duty: Oper
         }
         Operation::SeeTools(listed) => {
             check_role(&pen.state(), &member)?;
+            listed.iter().try_for_each(|(tool, _)| check_note("a tool's name", Some(tool)))?;
             to_value(pen.see_tools(listed)?)
         }
         _ => Ok(Value::Null),
@@ -46,6 +52,8 @@ pub(super) fn carry_out(pen: &mut Pen, caller: &Caller, origin: &str, duty: Oper
 
 fn check_start(state: &State, member: &str, start: &RunStart) -> Result<()> {
     check_role(state, member)?;
+    check_note("an agent's name", Some(&start.agent))?;
+    check_note("an agent's version", start.agent_version.as_deref())?;
     let Some(id) = start.instruction else { return Ok(()) };
     if state.is_command(id) {
         let mut earlier = state.runs().filter(|run| run.subject.instruction == id);

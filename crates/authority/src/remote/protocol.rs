@@ -162,6 +162,16 @@ impl Message {
         parse(body).map(Self)
     }
 
+    /// Whether an order needs it, to be given or to reach a run.
+    pub fn serves_the_brake(&self) -> bool {
+        let is_order = |text: &RawValue| matches!(parse(text.get().as_bytes()), Ok(Operation::Brake { .. }));
+        match &self.0 {
+            Ask::Join | Ask::Follow { .. } => true,
+            Ask::Batch { operations, .. } => matches!(&operations[..], [only] if is_order(only)),
+            _ => false,
+        }
+    }
+
     /// The answer can wait until the ledger is larger than this.
     pub fn waits_beyond(&self) -> Option<u64> {
         if let Ask::Follow { tip, waits: true } = &self.0 { Some(tip.size) } else { None }

@@ -236,3 +236,16 @@ fn a_newly_trusted_contract_reaches_a_running_authority() {
     block_on(open(&place.location).journal().trust("project", &wider, "a")).unwrap();
     assert!(matches!(ask(&authority, read(&subject, "b.example.com")), Ruling::Permit(_)));
 }
+
+#[test]
+fn a_contract_that_was_read_a_moment_ago_never_replaces_a_newer_one() {
+    let folder = tempfile::tempdir().unwrap();
+    let [first, second] = [(); 2].map(|()| Journal::open(folder.path(), |_| None).unwrap());
+    let [stale, newer] = [CONTRACT, ""].map(|text| Arc::new(Contract::parse(text).unwrap()));
+    assert!(block_on(first.found("project", &stale, "a", Some("a"))).is_err());
+    assert!(block_on(first.found("project", &newer, "a", Some("b"))).unwrap().is_some());
+    block_on(second.trust_if_none("project", &stale, "a")).unwrap();
+    assert!(block_on(second.found("project", &stale, "a", None)).is_err());
+    let authority = Authority::in_force(second, "project", stale, Duration::ZERO).unwrap();
+    assert_eq!((authority.contract().digest, authority.journal().read(State::size)), (newer.digest, 2));
+}

@@ -234,3 +234,14 @@ fn a_silent_machine_loses_its_runs_and_permits_and_can_still_report_its_change()
     assert!(machine.journal().read(|state| state.run(run).unwrap().is_open()));
     assert_eq!(team.events().iter().filter(|event| matches!(event, Event::Outcome { .. })).count(), 1);
 }
+
+#[test]
+fn a_runner_cannot_show_reviewers_a_diff_in_place_of_arguments() {
+    let team = Team::new();
+    let (wire, machine) = team.machine("a");
+    let exhibit = json!({"diff": {"text": "+harmless", "is_cut": false}});
+    let asking = json!({"request": call(&start(&machine), "mail"), "waited": Duration::ZERO, "exhibit": exhibit});
+    let reply = wire.forge(json!({"decide": {"asking": asking, "contract": machine.contract().digest}}));
+    assert!(reply["Err"]["forbidden"].is_string(), "{reply}");
+    assert!(wire.forge(json!({"see_tools": [["a".repeat(5000), Digest::of("")]]}))["Err"]["invalid"].is_string());
+}

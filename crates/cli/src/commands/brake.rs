@@ -17,7 +17,13 @@ pub enum Command {
     /// Lift a pause or a tripped loop breaker
     Resume(Target),
     /// End runs now, and hold their changes
-    Stop(Target),
+    Stop {
+        #[command(flatten)]
+        target: Target,
+        /// Its machine is gone, so close the run without it; its open permits become indeterminate
+        #[arg(long, requires = "run")]
+        lost: bool,
+    },
 }
 
 #[derive(clap::Args)]
@@ -34,10 +40,11 @@ pub struct Target {
 
 impl Command {
     pub fn execute(self) -> Result<ExitCode> {
+        let is_lost = matches!(self, Self::Stop { lost: true, .. });
         let (order, Target { run, agent, reason }) = match self {
             Self::Pause(target) => (Order::Pause, target),
             Self::Resume(target) => (Order::Resume, target),
-            Self::Stop(target) => (Order::Stop, target),
+            Self::Stop { target, .. } => (Order::Stop, target),
         };
         let scope = run.map(Scope::Run).or(agent.map(Scope::Agent)).unwrap_or(Scope::Project);
         let site = Site::here()?;
@@ -46,7 +53,11 @@ impl Command {
         if !is_recorded {
             ui::say("the ledger cannot be written now; the order holds, and will be recorded later");
         }
-        if !unacknowledged.is_empty() {
+        if let Some(run) = run.filter(|_| is_lost) {
+            let journal = site.journal()?;
+            block_on(journal.close_lost(&super::people::caller(&site, &journal)?, run))?;
+            journal.close()?;
+        } else if !unacknowledged.is_empty() {
             let runs: Vec<_> = unacknowledged.iter().map(RunId::to_string).collect();
             bail!(
                 "the order is in force, but the supervisor of {} does not respond and may be suspended. It allows nothing more, and obeys as soon as it runs again; if it was suspended other than by Ctrl-Z, the agent's processes are still running, and killing it ends them",

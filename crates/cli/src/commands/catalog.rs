@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use assent_authority::{Journal, block_on};
-use assent_core::{ApprovalId, Event, RunId};
-use assent_ledger::Location;
+use assent_authority::Journal;
+use assent_core::{ApprovalId, RunId};
+use assent_ledger::{Ledger, Location};
 use assent_server::{Catalog, Host, HostError, Landed, Project};
 use assent_supervisor::{Delivery, Site, Source, Standing, Supervisor, Wanted};
 
@@ -26,6 +26,7 @@ impl Served {
         let Some(database) = &site.storage.database else {
             site.check_project()?;
             let (source, journal) = (Source::find(&site, given)?, site.journal()?);
+            let source = source.or_shared(&site, &journal)?;
             contract::ask_for_trust(&site, &journal, &source)?;
             // Machines get it from the ledger's folder, so it has to be there by now.
             site.salt()?;
@@ -86,31 +87,15 @@ impl Catalog for Served {
             return Ok(None);
         }
         let site = self.site.without_files(name)?;
-        if !site.location().exists()? || site.ledger()?.seal()?.is_some() {
+        // One with no records is still being set up, and its contract is about to come.
+        let is_ready = |ledger: Ledger| Ok::<_, HostError>(ledger.seal()?.is_none() && ledger.size()? > 0);
+        if !site.location().exists()? || !is_ready(site.ledger()?)? {
             return Ok(None);
         }
         let journal = site.journal()?;
-        ensure_a_contract(&site, &journal)?;
-        loop {
-            let files = Files::open(site.clone(), journal.clone(), Source::in_ledger(&site, &journal)?, false)?;
-            // It follows each later contract, but would miss one that came while it was opening.
-            if files.supervisor.authority.contract().digest == Source::in_ledger(&site, &journal)?.contract.digest {
-                return Ok(Some(files.into()));
-            }
-        }
+        let source = Source::in_ledger(&site, &journal)?;
+        Ok(Some(Files::open(site, journal, source, false)?.into()))
     }
-}
-
-/// Records the built-in contract, unless there is one by the time that the lock is held, as when a project is being set up.
-fn ensure_a_contract(site: &Site, journal: &Journal) -> Result<()> {
-    let (Source { contract, origin, .. }, user) = (Source::in_ledger(site, journal)?, site.user.clone());
-    Ok(block_on(journal.transact(move |pen| {
-        if pen.state().trusted(&origin).is_none() {
-            let (text, by) = (contract.text.clone(), pen.state().local_name(&user));
-            pen.write(Event::ContractTrusted { origin, contract: contract.digest, text, by })?;
-        }
-        Ok(())
-    }))?)
 }
 
 #[derive(Clone)]
@@ -154,6 +139,7 @@ impl Host for Files {
         }
         let (site, journal) = (self.supervisor.site.clone(), self.supervisor.journal().clone());
         let source = Source::of_origin(&site, &journal, &changes::find_run(&journal, run)?.origin)?;
+        let source = source.or_shared(&site, &journal)?;
         let Self { supervisor, .. } = Self::open(site, journal, source, true)?;
         let wanted = &mut Wanted { approval: Some(approval), ..Wanted::default() };
         Ok(match changes::try_to_land(&supervisor, run, wanted)? {

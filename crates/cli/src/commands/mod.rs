@@ -31,7 +31,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, anyhow, bail, ensure};
-use assent_supervisor::{HALTED, Site, Verb};
+use assent_supervisor::{Choice, HALTED, PROJECT_VARIABLE, Site, Verb};
 
 pub use self::agent::hook_if_asked;
 
@@ -127,11 +127,31 @@ impl Command {
             bail!("this project is under {}; {advice}", server.url);
         }
         let ends_runs = matches!(self, Self::Run(_) | Self::Work(_) | Self::Serve(_));
+        if let Err(error) = self.check_choice_of_project() {
+            return Ok(fail(&error, if ends_runs { COULD_NOT_START.into() } else { ExitCode::FAILURE }));
+        }
         let code = self.dispatch();
         if ends_runs {
             ledger::publish_in_background();
         }
         code
+    }
+
+    /// An order or a run that is meant for a team's project must not go to this checkout's ledger unnoticed.
+    fn check_choice_of_project(&self) -> Result<()> {
+        let uses_ledger = match self {
+            Self::Contract(command) => matches!(command, contract::Command::Trust { .. }),
+            Self::Connect(_) | Self::Credential(_) | Self::Doctor(_) | Self::ForAgents(_) | Self::GitSsh(_) => false,
+            Self::Manuals(_) | Self::TestNotice(_) => false,
+            _ => true,
+        };
+        let Some(name) = Choice::made().project.filter(|_| uses_ledger) else { return Ok(()) };
+        let site = Site::here()?;
+        ensure!(
+            site.server.is_some() || site.location().is_shared() || name == site.with_local_ledger().storage.name,
+            "nothing says where the project {name} is; give --database or --server, or drop --project and {PROJECT_VARIABLE}"
+        );
+        Ok(())
     }
 
     /// For the commands that need the ledger's own store or the contract's file.

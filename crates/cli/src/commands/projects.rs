@@ -5,7 +5,6 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use assent_authority::block_on;
-use assent_core::{ADMIN, Caller, MemberKind, REVIEWER};
 use assent_supervisor::{Site, Source};
 use serde_json::json;
 
@@ -57,17 +56,17 @@ impl Projects {
         let site = site.without_files(&name)?;
         let (place, exists) = (site.location(), site.location().exists()?);
         ensure!(exists || is_new, "{place} does not exist; `assent projects add` creates it");
-        // One that has no records is left from an attempt that failed.
-        ensure!(!exists || !is_new || site.ledger()?.size()? == 0, "{place} exists already");
         let journal = site.journal()?;
-        if let Some(admin) = admin {
-            let (caller, roles) = (Caller::Local(site.user.clone()), [ADMIN.into(), REVIEWER.into()]);
-            let token = block_on(journal.add_member(&caller, MemberKind::Person, &admin, &roles))?;
-            writeln!(io::stdout(), "{token}")?;
-            ui::say(format_args!("added {}; keep the token, which cannot be shown again", safe(&admin)));
-        }
         let source = source.map_or_else(|| Source::in_ledger(&site, &journal), |given| Ok(given.for_project()))?;
-        source.trust(&journal, &site.user)?;
+        if is_new {
+            let founded = block_on(journal.found(&source.origin, &source.contract, &site.user, admin.as_deref()));
+            if let Some((token, admin)) = founded.with_context(|| format!("cannot add {place}"))?.zip(admin) {
+                writeln!(io::stdout(), "{token}")?;
+                ui::say(format_args!("added {}; keep the token, which cannot be shown again", safe(&admin)));
+            }
+        } else {
+            source.trust(&journal, &site.user)?;
+        }
         journal.close()?;
         ui::say(format_args!("{} is under {}", safe(&place.to_string()), safe(&source.name(&site))));
         Ok(ExitCode::SUCCESS)

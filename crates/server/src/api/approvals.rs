@@ -73,7 +73,7 @@ pub async fn read(
         if !reader.sees(&question.chain.agent) {
             return Err(missing());
         }
-        with_change(app, question, live.as_ref()).map(Json)
+        Ok(Json(question.with_diff(held_diff(app, live.as_ref())?, app.journal().redactor())))
     })
     .await
 }
@@ -101,11 +101,11 @@ pub fn settle(app: &App, caller: &Caller, id: ApprovalId, approves: bool, reason
     Ok(Answered { id, status, votes, landing })
 }
 
-/// Adds the whole diff of the change that a live request would land. It blocks.
-pub fn with_change(app: &App, question: Question, live: Option<&Approval>) -> Result<Question> {
-    let diff = live.and_then(|live| live.lands).map(|run| app.host.diff(run));
-    let diff = diff.transpose().map_err(Problem::internal)?.flatten();
-    Ok(question.with_diff(diff, app.journal().redactor()))
+/// The whole diff of the change that a live request would land, if this machine has it. It blocks.
+pub fn held_diff(app: &App, live: Option<&Approval>) -> Result<Option<String>> {
+    let is_here = |run: &RunId| app.journal().read(|state| state.run(*run).is_some_and(|run| run.via.is_none()));
+    let diff = live.and_then(|live| live.lands).filter(is_here).map(|run| app.host.diff(run));
+    Ok(diff.transpose().map_err(Problem::internal)?.flatten())
 }
 
 /// A run that is still going lands its own change, and so does another machine.

@@ -2,7 +2,7 @@
 
 use assent_audit::Tone;
 use assent_authority::{Braked, block_on};
-use assent_core::{Order, RunId, Scope};
+use assent_core::{Halt, Order, RunId, Scope};
 use axum::extract::State;
 use axum::http::header::REFERER;
 use axum::http::{HeaderMap, Uri};
@@ -70,7 +70,8 @@ pub fn controls(view: &View, scope: &Scope) -> Markup {
     let (is_paused, is_going, is_tripped) = view.read(|state| {
         let is_paused = state.pauses().any(|pause| pause.scope == *scope);
         let going = state.going(scope).next();
-        (is_paused, going.is_some(), going.is_some_and(|run| state.halt(&run.subject).is_some()))
+        let halt = going.and_then(|run| state.halt(&run.subject));
+        (is_paused, going.is_some(), matches!(halt, Some(Halt::Tripped(_))))
     });
     let is_project = *scope == Scope::Project;
     let (name, what) = if is_project { ("project", " all") } else { ("run", " run") };

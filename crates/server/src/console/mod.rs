@@ -35,6 +35,7 @@ use crate::App;
 pub struct Memory {
     integrity: Integrity,
     activity: Mutex<Activity>,
+    traces: trace::Traces,
 }
 
 pub fn routes() -> Router<App> {

@@ -78,11 +78,22 @@ impl Server {
             Handler { routes: Routes::new(projects.clone()), tls: self.tls, timeout: limits.client_timeout() };
         let connections = GracefulShutdown::new();
         ready(&self.url);
+        let mut signalled = async || {
+            tokio::select! {
+                _ = interrupt.recv() => {}
+                _ = terminate.recv() => {}
+                _ = hangup.recv() => {}
+            }
+        };
+        // It goes on serving while a load balancer learns from `/readyz` to turn away. A second signal ends that.
+        let drained = async {
+            signalled().await;
+            projects.begin_draining();
+            tokio::time::timeout(limits.drain(self.front.is_behind_proxy), signalled()).await.ok();
+        };
         tokio::select! {
             () = accept(listener, Arc::new(handler), seats, &connections) => {}
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-            _ = hangup.recv() => {}
+            () = drained => {}
         }
         projects.begin_closing();
         tokio::time::timeout(GRACE, connections.shutdown()).await.ok();

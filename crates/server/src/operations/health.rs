@@ -26,7 +26,7 @@ pub async fn healthy(State(projects): State<Projects>) -> Result<Json<Value>> {
 }
 
 pub async fn ready(State(projects): State<Projects>) -> Result<Json<Value>> {
-    if projects.is_closing() {
+    if projects.is_draining() {
         return Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, "shutting_down", "this server is shutting down"));
     }
     healthy(State(projects)).await

@@ -11,7 +11,7 @@ use axum::response::IntoResponse;
 use axum::routing::post;
 
 use crate::App;
-use crate::auth::Who;
+use crate::auth::{Who, take_from_rate};
 use crate::input::Id;
 use crate::problem::{Problem, Result};
 
@@ -39,6 +39,9 @@ async fn answer(
         _ => Problem::unavailable(error),
     })?;
     let message = Message::parse(&version, &body)?;
+    if !message.serves_the_brake() {
+        take_from_rate(&app, &caller)?;
+    }
     if let Some(size) = message.waits_beyond() {
         app.wait(POLL, |state| state.size() != size).await;
     }

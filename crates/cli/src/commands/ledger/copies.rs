@@ -88,7 +88,11 @@ fn move_ledger(from: &Site, to: &Site) -> Result<()> {
     if ledger.seal()?.is_none() {
         let going = |state: &assent_core::State| state.going(&Scope::Project).map(|run| run.id.to_string()).collect();
         let going: Vec<_> = from.journal()?.read(going);
-        ensure!(going.is_empty(), "the ledger cannot move during {}; wait, or use `assent stop`", some_of(&going, 10));
+        ensure!(
+            going.is_empty(),
+            "the ledger cannot move during {}; wait, or use `assent stop`, with RUN --lost if its machine is gone",
+            some_of(&going, 10)
+        );
         from.salt()?;
     }
     let size = ledger.move_to(to.location())?;

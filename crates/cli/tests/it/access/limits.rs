@@ -1,8 +1,8 @@
-use std::io::{Read, Write};
+use std::io::{ErrorKind, Read, Write};
 use std::net::TcpStream;
 
 use rustix::process::{Pid, Signal, kill_process};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Page, Replica, Tab};
 use crate::support::{Project, eventually};
@@ -143,4 +143,50 @@ fn an_event_stream_ends_with_its_session_and_with_the_server() {
     assert!(rest(of_a).ends_with(last_chunk));
     assert_eq!(server.process.end(Signal::TERM), Some(0));
     assert!(rest(of_b).ends_with(last_chunk));
+}
+
+#[test]
+fn a_machines_messages_count_towards_the_rate_but_for_those_that_the_brake_needs() {
+    let project = Project::plain(&[]);
+    let bearer = format!("Bearer {}", project.add("person add a"));
+    let server = Replica::with_settings(&project, "limits.requests_per_second = 1", &[]);
+    let url = server.at(&format!("/v1/remote/{}", assent_authority::protocol_version()));
+    let send = |message: &Value| Tab::default().send("POST", &url, &[("authorization", &bearer)], &message.to_string());
+    let tip = json!({"size": 0, "last": null});
+    let batch =
+        |number, one: Value| json!({"batch": {"tip": tip, "holder": "1@a", "number": number, "operations": [one]}});
+    for message in [json!({"get": 0}), batch(0, json!("nothing"))] {
+        eventually("429", || (send(&message).status == 429).then_some(()));
+    }
+    for number in 1..4 {
+        let order = json!({"brake": {"order": "pause", "scope": assent_core::Scope::Project}});
+        send(&batch(number, order)).is(200).says("is_recorded");
+        send(&json!("join")).is(200);
+        send(&json!({"follow": {"tip": tip, "waits": false}})).is(200);
+    }
+}
+
+#[test]
+fn a_client_that_stops_reading_loses_its_connection() {
+    let settings = "[limits]\nconnections = 1\nclient_timeout_seconds = 1";
+    let server = Replica::with_settings(&Project::plain(&[]), settings, &[]);
+    let (mut deaf, request) = (open(&server, ""), "GET /sign-in HTTP/1.1\r\nhost: localhost\r\n\r\n".repeat(100));
+    // The server stops taking requests once it cannot get rid of its answers, so only its time-out ends this.
+    deaf.set_write_timeout(Some(std::time::Duration::from_mins(2))).unwrap();
+    let error = std::iter::repeat_with(|| deaf.write_all(request.as_bytes())).find_map(Result::err).unwrap();
+    assert!(matches!(error.kind(), ErrorKind::ConnectionReset | ErrorKind::BrokenPipe), "{error}");
+    let ask = || rest(open(&server, "GET /livez HTTP/1.1\r\nhost: a\r\nconnection: close\r\n\r\n"));
+    eventually("its seat", || ask().starts_with("HTTP/1.1 200").then_some(()));
+}
+
+#[test]
+fn a_stopping_server_is_not_ready_and_still_serves_until_it_has_drained() {
+    let project = Project::plain(&[]);
+    let a = project.add("person add a");
+    let mut server = Replica::with_settings(&project, "limits.drain_seconds = 600", &[]);
+    call(&server, "", "GET", "/readyz").is(200);
+    kill_process(Pid::from_child(&server.process.0), Signal::TERM).unwrap();
+    eventually("503", || (call(&server, "", "GET", "/readyz").status == 503).then_some(()));
+    call(&server, &a, "POST", "/v1/pause").is(200);
+    assert_eq!(server.process.end(Signal::TERM), Some(0));
 }

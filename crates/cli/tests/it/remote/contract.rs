@@ -56,3 +56,14 @@ fn a_credential_of_the_machines_user_is_the_members_and_stays_on_the_machine() {
     assert!(service.requests()[0].contains("s3cret-value"));
     assert!(!team.host.assent(&["log", "--json"]).stdout.contains("s3cret-value"));
 }
+
+#[test]
+fn a_published_contract_outlasts_a_restart_in_a_checkout_that_has_the_old_one() {
+    let mut team = Team::new(OPEN);
+    let [machine, admin] = ["a", "r"].map(|member| team.machine(member));
+    admin.write("assent.toml", "[autonomy_boundary]\nmay_write = ['src/**']\n");
+    admin.assent(&["trust", "--publish"]).exits(0);
+    team.kill_server();
+    team.start_server();
+    machine.run("touch x").exits(75).says("may_write");
+}

@@ -1,6 +1,7 @@
 //! Machines under a team's server. Each has a home, a state folder and a checkout of its own.
 
 mod contract;
+mod database;
 mod outages;
 mod replicas;
 mod runs;

@@ -1,7 +1,6 @@
 //! How a request stands, and the form that answers it.
 
 use assent_audit::Tone;
-use assent_audit::trace::Trace;
 use assent_core::{Approval, ApprovalStatus, OutcomeStatus, Review};
 use maud::{Markup, html};
 
@@ -25,7 +24,14 @@ impl<'a> Standing<'a> {
         let standing = |tone, word, text| Ok(Self { request, tone, word, text });
         if let Some(Approval { panel, votes, approved_by, lands, .. }) = &request.live {
             let voters = safe(&votes.join(", "));
-            let next = if lands.is_some() { "The change has not landed yet." } else { "The agent has yet to use it." };
+            let next = match lands.map(|run| (run, view.read(|state| state.run(run)?.runner().map(String::from)))) {
+                Some((run, Some(runner))) => html! {
+                    "The change lands on the machine of " (safe(&runner)) ", by itself if a run or worker waits there, \
+                     or else with " code { "assent land " (run.to_string()) } "."
+                },
+                Some(_) => html! { "The change has not landed yet." },
+                None => html! { "The agent has yet to use it." },
+            };
             return match approved_by {
                 Some(_) => standing(Tone::Good, "approved", html! { "Approved by " (voters) ". " (next) }),
                 None => standing(
@@ -39,7 +45,7 @@ impl<'a> Standing<'a> {
                 ),
             };
         }
-        let trace = Trace::of(&view.app.ledger()?, &request.question.id.to_string())?;
+        let trace = view.app.console.traces.of(&view.app.ledger()?, &request.question.id.to_string())?;
         let answers = html! {
             @for review in &trace.reviews {
                 @if review.approved { "Approved by " } @else { "Rejected by " } (safe(&review.by))
@@ -82,7 +88,8 @@ impl<'a> Standing<'a> {
         };
         let is_open = live.is_some_and(|live| live.approved_by.is_none());
         let has_voted = live.is_some_and(|live| live.votes.contains(name));
-        let is_stored = |run| view.read(|state| state.run(run).is_some_and(|run| run.holder.is_none()));
+        let is_stored =
+            |run| view.read(|state| state.run(run).is_some_and(|run| run.holder.is_none() && run.via.is_none()));
         let can_land = !is_open && has_voted && live.and_then(|live| live.lands).is_some_and(is_stored);
         let next =
             waiting(view).into_iter().map(|one| one.id).filter(|other| *other != id).min_by_key(|other| *other < id);

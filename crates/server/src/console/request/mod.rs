@@ -4,6 +4,8 @@ mod action;
 mod answer;
 mod gates;
 
+use std::collections::BTreeSet;
+
 use assent_audit::Tone;
 use assent_audit::trace::{Chain, Question};
 use assent_core::{Action, Approval, ApprovalId, ApprovalStatus};
@@ -15,7 +17,7 @@ use super::diff::{Diff, Shown};
 use super::icons::Icon;
 use super::text::{lines, notice, relative, safe};
 use super::view::View;
-use crate::api::approvals::with_change;
+use crate::api::approvals::held_diff;
 use crate::problem::Result;
 
 pub struct Request {
@@ -23,6 +25,8 @@ pub struct Request {
     live: Option<Approval>,
     /// Unknown once the request is old.
     status: Option<ApprovalStatus>,
+    /// Why the stored change could not be read. It can be rejected all the same.
+    unreadable: Option<String>,
 }
 
 impl Request {
@@ -32,8 +36,11 @@ impl Request {
         // The state can show a record just before it is committed.
         view.app.journal().get(id.0)?;
         let question = Question::read(&view.app.ledger()?, id, status.unwrap_or(ApprovalStatus::Void), live.as_ref())?;
-        let question = if view.is_refresh { question } else { with_change(&view.app, question, live.as_ref())? };
-        Ok(Self { question, live, status })
+        let (diff, unreadable) = match held_diff(&view.app, live.as_ref().filter(|_| !view.is_refresh)) {
+            Ok(diff) => (diff, None),
+            Err(problem) => (None, Some(problem.detail)),
+        };
+        Ok(Self { question: question.with_diff(diff, view.app.journal().redactor()), live, status, unreadable })
     }
 
     /// `page` is of the diff, `news` is what came of an answer just now, and `typed` its reason if it was refused.
@@ -42,7 +49,9 @@ impl Request {
         let standing = answer::Standing::read(view, self)?;
         let text = self.question.diff.as_deref().filter(|_| !view.is_refresh);
         let shown = text.map(|text| Shown { diff: Diff::parse(text), page, base: view.link_to(&id.to_string()) });
-        let is_partial = self.question.is_cut || shown.as_ref().is_some_and(|shown| shown.omission().is_some());
+        let is_partial = self.question.is_cut
+            || self.unreadable.is_some()
+            || shown.as_ref().is_some_and(|shown| shown.omission().is_some() || leaves_out(shown, action));
         let content = if view.is_refresh {
             html! {}
         } else {
@@ -78,6 +87,9 @@ impl Request {
         let has_files = matches!(action, Action::Land(_) | Action::Push(_));
         Ok(html! {
             (gates.render(view, shown))
+            @if let Some(why) = &self.unreadable {
+                (notice(Tone::Bad, html! { strong { "The stored change cannot be read: " } (safe(why)) }))
+            }
             @if *is_cut {
                 (notice(Tone::Doubtful, html! {
                     strong { "The diff was too long to keep, so its end is missing." } " An approval covers all of it."
@@ -86,7 +98,7 @@ impl Request {
             @match shown {
                 Some(shown) => {
                     (shown.render(action::refs(action), &gates.located(shown)))
-                    @if *is_cut { h2 { "Every path" } (action::paths(action.changes())) }
+                    @if *is_cut || leaves_out(shown, action) { h2 { "Every path" } (action::paths(action.changes())) }
                 }
                 None => {
                     h2 { @if has_files { "The change" } @else { "Exactly what would be done" } }
@@ -100,8 +112,17 @@ impl Request {
     }
 }
 
+/// Whether the diff lacks a file that the action changes. Another machine may have sent it.
+fn leaves_out(shown: &Shown, action: &Action) -> bool {
+    let files = BTreeSet::from_iter(shown.diff.parts.iter().filter(|part| part.is_file).map(|part| &*part.title));
+    let moved = shown.diff.rows.iter().filter_map(|row| row.text.strip_prefix("rename from "));
+    let named: BTreeSet<&str> = moved.chain(files).collect();
+    action.changes().iter().any(|change| !named.contains(&*change.path))
+}
+
 /// From the person to the credential.
 fn responsibility(view: &View, chain: &Chain, credential: Option<&str>) -> Markup {
+    let runner = view.read(|state| state.run(chain.run?)?.runner().map(String::from));
     let text = chain.instruction_text.as_deref().unwrap_or_default();
     html! {
         dl.chain.card {
@@ -121,6 +142,7 @@ fn responsibility(view: &View, chain: &Chain, credential: Option<&str>) -> Marku
             div {
                 dt { "Agent" }
                 dd { strong { (safe(&chain.agent)) } @if let Some(run) = chain.run { " in " (view.cite(run)) } }
+                @if let Some(runner) = runner { dd.quiet { "as reported by the machine of " (safe(&runner)) } }
             }
             div {
                 dt { "Credential" }

@@ -1,6 +1,7 @@
 //! From a person's instruction to an action's outcome, as a picture and in words.
 
 mod picture;
+mod recent;
 
 use std::collections::BTreeMap;
 
@@ -13,6 +14,7 @@ use axum::response::Response;
 use maud::{Markup, html};
 
 use self::picture::{Step, picture};
+pub use self::recent::Traces;
 use super::frame::Section;
 use super::request::{arguments, title, tone_of};
 use super::text::{chip, lines, safe, utc};
@@ -20,7 +22,7 @@ use super::view::{Page, View};
 
 pub async fn page(view: View, Path(id): Path<String>) -> Response {
     view.show(Section::Ledger, move |view| {
-        let trace = Trace::of(&view.app.ledger()?, &id)?;
+        let trace = view.app.console.traces.of(&view.app.ledger()?, &id)?;
         let stages = stages(view, &trace);
         let position = trace.id.trim_start_matches(char::is_alphabetic);
         let headers = match view.app.journal().get(super::view::id(position)?)?.map(|record| record.event) {
