@@ -64,6 +64,17 @@ scenario("a change is approved by keyboard and lands", async (project) => {
   await page.getByRole("dialog", { name: "Keyboard shortcuts" }).waitFor();
 });
 
+scenario("a change that cannot be read can still be rejected", async (project) => {
+  const id = project.hold("Greet the world", "echo 'hello world' > greeting.txt");
+  spawnSync("find", [project.env.ASSENT_HOME, "-path", "*/blobs/*", "-type", "f", "-delete"]);
+  const page = await project.signIn(browser, "reviewer-1");
+  await sees(page, "The stored change cannot be read");
+  await sees(page, "greeting.txt");
+  await button(page, "Reject").click();
+  await page.locator("#request-meta", { hasText: "rejected" }).waitFor();
+  assert.match(project.assent(["trace", id]), /reviewer-1/);
+});
+
 scenario("live updates keep the request, the rows, the text, the focus and the scroll", async (project) => {
   const earlier = await project.call("mail.send", { to: "first@example.com" });
   const id = project.hold("Count", "seq 300 > numbers.txt");

@@ -12,9 +12,9 @@ import { fileURLToPath } from "node:url";
 
 const checkout = fileURLToPath(new URL("../..", import.meta.url));
 const require = createRequire(path.join(checkout, ".tools/console/"));
-const binary = process.env.ASSENT_BINARY ?? path.join(checkout, "target/debug/assent");
+export const binary = process.env.ASSENT_BINARY ?? path.join(checkout, "target/debug/assent");
 /** It only keeps a broken test from hanging. */
-const PATIENCE = 120_000;
+export const PATIENCE = 120_000;
 
 export const DESKTOP = { viewport: { width: 1360, height: 900 } };
 export const PHONE = { viewport: { width: 360, height: 740 }, isMobile: true, hasTouch: true };
