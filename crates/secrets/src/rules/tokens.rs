@@ -52,7 +52,7 @@ pub fn search(search: &mut Search, run: &str) {
 }
 
 /// A long path or URL is one run, and any of its parts may be a token. Letters alone could be a piece of base64.
-fn in_path(search: &mut Search, run: &str) {
+pub fn in_path(search: &mut Search, run: &str) {
     for part in run.split('/').skip(1) {
         if let Some(hit) = prefixed(part, false).filter(|hit| hit.public_prefix.contains(['_', '-'])) {
             let span = search.span(&part[hit.span.clone()]);

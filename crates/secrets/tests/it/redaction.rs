@@ -94,3 +94,10 @@ fn what_unpacks_too_far_is_masked() {
     let packed = data_encoding::BASE64_NOPAD.encode(&gzip(&vec![b' '; 4 << 20]));
     assert_eq!(redact(&format!("a {packed} b")), "a [redacted] b");
 }
+
+#[test]
+fn a_token_is_masked_at_the_end_of_a_long_plain_path() {
+    let start = format!("/etc/{}", "a/".repeat(200));
+    let path = format!("{start}{}/end", expand("gh{{}}p_{{alnum:36}}", 1));
+    assert_eq!(redact(&path), format!("{start}[redacted]/end"));
+}
