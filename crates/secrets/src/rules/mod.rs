@@ -95,7 +95,7 @@ pub fn by_shape(search: &mut Search) {
             if from >= decoded_to {
                 decoded_to = radix::search(search, run);
             }
-        } else if search.pass.place.is_record {
+        } else {
             // A plain start says nothing of the later parts of a path.
             tokens::in_path(search, run);
         }

@@ -31,6 +31,10 @@ pub fn search(search: &mut Search, run: &str) {
     let span = search.span(run);
     if search.pass.place.is_record {
         in_path(search, run);
+    } else if let Some(late) = run.get(LATEST_START - 1..)
+        && memchr::memchr2(b'_', b'-', late.as_bytes()).is_some()
+    {
+        in_path(search, late);
     }
     if let Some(hit) = prefixed(run, search.pass.place.is_binary) {
         let is_web_config = hit.rule == "google-api-key" && search.is_near(run, 200, "authdomain");

@@ -177,3 +177,12 @@ fn the_sign_of_a_diff_line_does_not_hide_a_token() {
         }
     }
 }
+
+#[test]
+fn a_token_is_found_once_wherever_it_stands_in_a_long_path() {
+    for depth in 0..40 {
+        let url = format!("https://a.example.com/{}{}", "folder/".repeat(depth), token(1));
+        let found = scan_new("notes.txt", format!("{url}\n")).unwrap();
+        assert_eq!(found.iter().map(|one| one.rule).collect::<Vec<_>>(), ["github-token"], "{url}");
+    }
+}
