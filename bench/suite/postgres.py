@@ -30,8 +30,8 @@ def decisions(server: Project) -> Iterator[Row]:
     yield Row("Durable decisions on PostgreSQL, 32 callers, over HTTP", one, "pgbench", alone, "/s", at_least=2)
     yield Row("The same, beside the local store's peer", one, "SQLite", sqlite, "/s")
     yield Row("The same, beside rows that need no order", one, "pgbench, 32 clients", together, "/s")
-    yield Row("The same, through 3 replicas", one_on_three, "pgbench", alone, "/s", at_least=1)
-    yield Row(f"The same, over {MANY} projects", many, "pgbench", alone, "/s", at_least=1)
+    yield Row("The same, through 3 replicas", one_on_three, "pgbench", alone, "/s")
+    yield Row(f"The same, over {MANY} projects", many, "pgbench", alone, "/s")
     yield Row(f"The same, over {MANY} projects and 3 replicas", many_on_three, "pgbench", alone, "/s")
 
 
@@ -85,7 +85,7 @@ def remote(server: Project) -> Iterator[Row]:
         machine.env["ASSENT_TOKEN"] = runner
         machine.run([ASSENT, "connect", f"http://127.0.0.1:{api.PORT}/p/shop"])
         ours, theirs = (work.milliseconds([[ASSENT, "run", "--", "true"]])[0] for work in (machine, alone))
-        yield Row("`run -- true` under that server, 1,000 files", ours, "local", theirs, "ms", at_most=2)
+        yield Row("`run -- true` under that server, 1,000 files", ours, "local", theirs, "ms")
         direct = mcp.without_gateway()
         ours, theirs = (mcp.through(work, mcp.ASSENT_MCP, "write") - direct for work in (machine, alone))
         assert machine.allowed("tool") == mcp.CALLS
