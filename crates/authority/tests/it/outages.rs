@@ -13,6 +13,8 @@ fn a_read_is_recorded_once_whether_or_not_its_lost_commit_arrived() {
     let authority = open(&place.location);
     let subject = start(&authority);
     for (round, is_delivered) in [(1, true), (2, false)] {
+        // Reads ride again only once the writer has finished a healthy round, which is after it has answered.
+        block_on(authority.journal().transact(|_| Ok(()))).unwrap();
         relay.break_at("https://a.example.com", is_delivered);
         assert!(matches!(ask(&authority, read(&subject, "a.example.com")), Ruling::Permit(_)));
         while block_on(authority.journal().transact(|_| Ok(()))).is_err() {}
