@@ -268,7 +268,8 @@ fn a_server_past_a_limit_is_not_followed() {
     let call = r#"{"id":1,"method":"tools/call","params":{"name":"a"}}"#;
     let serve = |script: &str| assent(&project, &["mcp", "--name", "t", "--", "sh", "-c", script], call);
     serve("head -c 257M /dev/zero; echo; cat > /dev/null").exits(1).says("over 256 MiB");
-    let pages = r#"sed -u 's/.*"id":\("[^"]*"\).*/{"id":\1,"result":{"tools":[],"nextCursor":\1}}/' | tee pages"#;
+    // Each page is noted before it is sent, since the server is killed on the last one.
+    let pages = r#"sed -u 's/.*"id":\("[^"]*"\).*/{"id":\1,"result":{"tools":[],"nextCursor":\1}}/; w pages'"#;
     serve(pages).says("has no end");
     assert_eq!(project.read("pages").unwrap().lines().count(), 1000);
 }
