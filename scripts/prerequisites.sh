@@ -25,3 +25,19 @@ need_rust() {
         curl --proto '=https' -fsS https://sh.rustup.rs | sh -s -- -y --no-modify-path
     fi
 }
+
+# The tests run with an empty environment, so they find only a Node in a system folder.
+need_node() {
+    PATH=/usr/local/bin:/usr/bin:/bin node -e 'process.exitCode = parseInt(process.versions.node) < 26 ? 1 : 0' ||
+        { echo "Install Node.js 26 or later into /usr/local or /usr." >&2; exit 1; }
+}
+
+# Installs npm packages into a folder of .tools, unless exactly those are there. Options for npm may be among them.
+need_npm() {
+    local folder=.tools/$1
+    shift
+    [ "$(cat "$folder/installed" 2>/dev/null)" != "$*" ] || return 0
+    rm -rf "$folder" && mkdir -p "$folder"
+    npm install --prefix "$folder" --no-save --no-package-lock --no-audit --no-fund --loglevel error "$@"
+    echo "$*" > "$folder/installed"
+}

@@ -70,6 +70,6 @@ def set_up(work: Project) -> dict[str, Command]:
     ways: dict[str, Command] = {
         "direct": [],
         "assent": [ASSENT, "run", "--"],
-        "srt": [programs / "node", programs / "srt", "--settings", scratch / "srt.json", "sh", "later"],
+        "srt": [programs / "srt", "--settings", scratch / "srt.json", "sh", "later"],
     }
     return {name: [*work.with_hosts(), *way] for name, way in ways.items()}

@@ -2,6 +2,6 @@
 set -eu
 [ -n "${ASSENT_BINARY:-}" ] || cargo build -q -p assent-cli
 export ASSENT_BINARY="${ASSENT_BINARY:-$(realpath "${CARGO_TARGET_DIR:-target}/debug/assent")}"
-PATH=$PWD/.tools/agents/node_modules/.bin:$PWD/.tools/console/node_modules/.bin:$PATH
+PATH=$PWD/.tools/console/node_modules/.bin:$PATH
 eslint --config tests/console/eslint.config.mjs tests/console crates/server/src/console/assets
 pg_virtualenv -t node --test --test-reporter spec tests/console/*.test.mjs

@@ -17,7 +17,7 @@ python=$tools/sdk-python/bin/python
 PYTHONPATH=$scratch/site "$python" -m pytest -q --tb=short "$scratch/python/tests"
 
 cd "$scratch/typescript"
-PATH=$tools/agents/node_modules/.bin:$tools/sdk-node/node_modules/.bin:$PATH
+PATH=$tools/sdk-node/node_modules/.bin:$PATH
 npm pack --silent --pack-destination "$scratch"
 # Without these, "assent-sdk" can only mean the installed package.
 rm -r dist && echo '{"type": "module"}' > package.json

@@ -2,7 +2,7 @@
 # Installs uv into .tools/uv, for the tests of package managers.
 set -eu
 
-package="uv==0.14.0"
+package="uv==0.14.1"
 folder=.tools/uv
 
 [ "$(cat "$folder/installed" 2>/dev/null)" = "$package" ] && exit

@@ -1,4 +1,4 @@
 # The Python linter and type checker.
 set -eu
 [ -x .tools/lint/bin/pip ] || python3 -m venv .tools/lint
-.tools/lint/bin/pip install -q ruff==0.17.8 mypy==2.5.0
+.tools/lint/bin/pip install -q ruff==0.17.9 mypy==2.5.0

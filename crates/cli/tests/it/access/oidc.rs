@@ -37,7 +37,7 @@ impl Team {
         let mut project = Project::plain(&[]);
         project.env.push(("CLIENT_SECRET".into(), "not a:real+one".into()));
         let path = |path| format!("{}/{path}", env!("CARGO_MANIFEST_DIR"));
-        let mut node = project.program(path("../../.tools/agents/node_modules/.bin/node"));
+        let mut node = project.program("node");
         node.args([path("tests/it/access/provider.mjs"), path("../../.tools/oidc")]);
         let mut provider =
             Background::start(node.arg(format!("{PUBLIC}/sign-in/oidc/callback")).stdout(Stdio::piped()));

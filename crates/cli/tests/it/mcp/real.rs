@@ -21,12 +21,10 @@ fn tools(path: &str) -> PathBuf {
 }
 
 fn with_sdk(may_call: &str, more: &str) -> Project {
-    let mut project = project(may_call, more);
+    let project = project(may_call, more);
     project.write("server.mjs", include_str!("sdk_server.mjs"));
     project.write("client.mjs", include_str!("sdk_client.mjs"));
     std::os::unix::fs::symlink(tools("mcp/node_modules"), project.root.join("node_modules")).unwrap();
-    let node = tools("agents/node_modules/.bin");
-    project.env.push(("PATH".into(), format!("{}:/usr/local/bin:/usr/bin:/bin", node.display())));
     project
 }
 

@@ -81,7 +81,7 @@ impl Project {
     /// Runs its further arguments where the agents are on `PATH`. With an agent, its key and base URL are set.
     pub fn isolated(&self, agent: Option<Agent>, steps: &[Value]) -> Command {
         let tools = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../.tools/agents");
-        assert!(tools.join("installed").exists(), "run scripts/setup.d/agents.sh first");
+        assert!(tools.join("installed").exists(), "run scripts/test first");
         // Codex asks for a title on the side.
         let script = json!({"conversations": [{"match": "task title", "steps": []}, {"steps": steps}]});
         let folder = self.scratch.path();
