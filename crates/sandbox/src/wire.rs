@@ -89,7 +89,8 @@ impl Channel {
     }
 
     pub fn send(&self, message: &impl Serialize, fds: &[BorrowedFd]) -> io::Result<()> {
-        let mut frame = postcard::to_extend(message, vec![0; 8]).map_err(io::Error::other)?;
+        let mut frame = vec![0; 8];
+        postcard::to_extend(message, &mut frame).map_err(io::Error::other)?;
         let length = frame.len() as u64 - 8;
         frame[..8].copy_from_slice(&length.to_ne_bytes());
         let mut space = [MaybeUninit::uninit(); FD_SPACE];

@@ -57,7 +57,8 @@ pub fn remove(path: &Path) -> Result<bool> {
 }
 
 fn stage(path: &Path, value: &impl Serialize) -> Result<tempfile::NamedTempFile> {
-    let bytes = postcard::to_extend(value, vec![VERSION]).map_err(std::io::Error::other).at(path)?;
+    let mut bytes = vec![VERSION];
+    postcard::to_extend(value, &mut bytes).map_err(std::io::Error::other).at(path)?;
     let mut staged = tempfile::NamedTempFile::new_in(path.with_file_name(".")).at(path)?;
     staged.write_all(&bytes).at(path)?;
     Ok(staged)
@@ -65,6 +66,6 @@ fn stage(path: &Path, value: &impl Serialize) -> Result<tempfile::NamedTempFile>
 
 /// Postcard prefixes every length, so different values never share an encoding.
 pub fn digest(domain: &str, value: &impl Serialize) -> Result<[u8; 32]> {
-    let bytes = postcard::to_stdvec(&(domain, value)).map_err(std::io::Error::other).at(domain)?;
+    let bytes = postcard::to_vec(&(domain, value)).map_err(std::io::Error::other).at(domain)?;
     Ok(Sha256::digest(bytes).into())
 }

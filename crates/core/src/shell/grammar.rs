@@ -35,7 +35,6 @@ impl<'a> Walk<'a> {
                 self.found.functions.extend(self.value(&function.fname).cloned());
                 self.compound(&function.body.0)
             }
-            Command::ExtendedTest(..) => Ok(()),
         })
     }
 
@@ -52,8 +51,9 @@ impl<'a> Walk<'a> {
                 let others = clause.elses.iter().flatten();
                 self.lists(others.flat_map(|other| other.condition.iter().chain([&other.body])))
             }
+            Compound::Arithmetic(_) | Compound::ExtendedTest(_) => Ok(()),
             // The lexer drops the `coproc` keyword.
-            Compound::Arithmetic(_) | Compound::Coprocess(_) => Ok(()),
+            Compound::Coprocess(_) => Ok(()),
         }
     }
 

@@ -12,7 +12,7 @@ pub(super) fn find(text: &str, path: &[&str]) -> Option<Range<usize>> {
         let is_wanted =
             |key: &Range<usize>| serde_json::from_str::<String>(&text[key.clone()]).is_ok_and(|key| key == *wanted);
         // Of two equal keys, readers take the later.
-        let member = parts.chunks_exact(2).rfind(|member| is_object && is_wanted(&member[0]));
+        let member = parts.as_chunks().0.iter().rfind(|[key, _]| is_object && is_wanted(key));
         Some(member?[1].clone())
     })
 }

@@ -2,8 +2,8 @@
 
 use axum::http::StatusCode;
 use axum::http::request::Parts;
-use axum::response::{Html, IntoResponse, Response};
-use maud::{Markup, html};
+use axum::response::{self, IntoResponse, Response};
+use maud::{Html, html};
 
 use super::oidc;
 use crate::console::with_code;
@@ -42,7 +42,7 @@ pub fn is_own_path(text: &str) -> bool {
         && text.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\')
 }
 
-pub fn sign_in(door: &Door, failure: Option<&str>) -> Html<String> {
+pub fn sign_in(door: &Door, failure: Option<&str>) -> response::Html<String> {
     page(
         "Sign in",
         html! {
@@ -59,7 +59,7 @@ pub fn sign_in(door: &Door, failure: Option<&str>) -> Html<String> {
     )
 }
 
-pub fn confirm(door: &Door, code: &str) -> Html<String> {
+pub fn confirm(door: &Door, code: &str) -> response::Html<String> {
     page(
         "Sign in",
         html! {
@@ -73,8 +73,8 @@ pub fn confirm(door: &Door, code: &str) -> Html<String> {
     )
 }
 
-fn page(title: &str, content: Markup) -> Html<String> {
-    Html(crate::console::frame(title, html! { h1 { (title) } (content) }).into_string())
+fn page(title: &str, content: Html) -> response::Html<String> {
+    response::Html(crate::console::frame(title, html! { h1 { (title) } (content) }).into_string())
 }
 
 impl Refusal {

@@ -7,7 +7,7 @@ use axum::extract::State;
 use axum::http::header::REFERER;
 use axum::http::{HeaderMap, Uri};
 use axum::response::{IntoResponse, Redirect, Response};
-use maud::{Markup, html};
+use maud::{Html, html};
 use serde::Deserialize;
 
 use super::frame::Section;
@@ -66,7 +66,7 @@ fn caveats(view: &View, braked: &Braked, back: &str) -> Page {
 }
 
 /// The project's are in the top bar, and a run's on its page.
-pub fn controls(view: &View, scope: &Scope) -> Markup {
+pub fn controls(view: &View, scope: &Scope) -> Html {
     let (is_paused, is_going, is_tripped) = view.read(|state| {
         let is_paused = state.pauses().any(|pause| pause.scope == *scope);
         let going = state.going(scope).next();
@@ -107,7 +107,7 @@ pub fn controls(view: &View, scope: &Scope) -> Markup {
 }
 
 /// One for each pause that is in force.
-pub fn banners(view: &View) -> Markup {
+pub fn banners(view: &View) -> Html {
     let pauses: Vec<_> = view.read(|state| state.pauses().cloned().collect());
     html! {
         @for pause in pauses {
@@ -122,7 +122,7 @@ pub fn banners(view: &View) -> Markup {
     }
 }
 
-fn fields(view: &View, scope: &Scope) -> Markup {
+fn fields(view: &View, scope: &Scope) -> Html {
     html! {
         (view.csrf())
         @match scope {

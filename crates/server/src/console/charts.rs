@@ -1,6 +1,6 @@
 //! Charts in SVG. Their words are HTML, so that they stay legible at any width, and each has its figures as text.
 
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use super::text::number;
 
@@ -13,7 +13,7 @@ pub enum Arrangement {
 }
 
 /// A series' name is also the class that gives its colour.
-pub fn columns(series: &[&str], columns: &[Column], arrangement: Arrangement) -> Markup {
+pub fn columns(series: &[&str], columns: &[Column], arrangement: Arrangement) -> Html {
     let is_stacked = matches!(arrangement, Arrangement::Stacked);
     let height =
         |values: &[u64]| if is_stacked { values.iter().sum() } else { values.iter().copied().max().unwrap_or(0) };
@@ -74,7 +74,7 @@ pub fn columns(series: &[&str], columns: &[Column], arrangement: Arrangement) ->
 }
 
 /// Shares of a whole, side by side. The figures must stand beside it.
-pub fn bar(parts: &[(&str, u64)], whole: u64) -> Markup {
+pub fn bar(parts: &[(&str, u64)], whole: u64) -> Html {
     html! {
         svg.bar aria-hidden="true" {
             @for (index, (class, value)) in parts.iter().enumerate() {
@@ -86,11 +86,11 @@ pub fn bar(parts: &[(&str, u64)], whole: u64) -> Markup {
     }
 }
 
-pub fn tile(name: &str, value: &str, note: Markup) -> Markup {
+pub fn tile(name: &str, value: &str, note: Html) -> Html {
     html! { div.tile.card { dt { (name) } dd.figure { (value) } dd.quiet { (note) } } }
 }
 
-pub fn meter(name: &str, used: u64, limit: Option<u64>, write: impl Fn(u64) -> String) -> Markup {
+pub fn meter(name: &str, used: u64, limit: Option<u64>, write: impl Fn(u64) -> String) -> Html {
     let note = limit.map_or(html! { "no limit" }, |limit| {
         let class = match share(used, limit) {
             100.0.. => "stop",

@@ -1,7 +1,7 @@
 //! What surrounds every page.
 
 use assent_core::Scope;
-use maud::{DOCTYPE, Markup, html};
+use maud::{DOCTYPE, Html, html};
 
 use super::icons::Icon;
 use super::text::{plain, safe};
@@ -29,11 +29,11 @@ const KEYS: [(&str, &str); 9] = [
 ];
 
 /// A page for someone who has not signed in. `body` should start with an `h1`.
-pub fn frame(title: &str, body: Markup) -> Markup {
+pub fn frame(title: &str, body: Html) -> Html {
     document(title, html! { body.bare { main.card { p.brand { (brand()) } (body) } } })
 }
 
-pub(super) fn page(view: &View, section: Section, page: &Page) -> Markup {
+pub(super) fn page(view: &View, section: Section, page: &Page) -> Html {
     let source = page.source.as_deref().unwrap_or(view.here());
     let (waiting, going) = view.read(|state| {
         let open = state.live_approvals(view.now).filter(|one| one.approved_by.is_none());
@@ -80,7 +80,7 @@ pub(super) fn page(view: &View, section: Section, page: &Page) -> Markup {
     document(&format!("{unread}{} · {}", page.title, view.app.name()), body)
 }
 
-fn document(title: &str, body: Markup) -> Markup {
+fn document(title: &str, body: Html) -> Html {
     html! {
         (DOCTYPE)
         html lang="en" {
@@ -98,11 +98,11 @@ fn document(title: &str, body: Markup) -> Markup {
     }
 }
 
-fn brand() -> Markup {
+fn brand() -> Html {
     html! { img src=(assets::url("logo.svg")) alt="" width="26" height="26"; span { "Assent" } }
 }
 
-fn switcher(view: &View) -> Markup {
+fn switcher(view: &View) -> Html {
     let current = view.app.name();
     let others = &view.visitor.projects;
     html! {
@@ -117,7 +117,7 @@ fn switcher(view: &View) -> Markup {
     }
 }
 
-fn account(view: &View) -> Markup {
+fn account(view: &View) -> Html {
     let name = &view.visitor.name;
     html! {
         details.menu.account {
@@ -131,7 +131,7 @@ fn account(view: &View) -> Markup {
     }
 }
 
-fn help(view: &View) -> Markup {
+fn help(view: &View) -> Html {
     html! {
         div #help .sheet popover role="dialog" aria-labelledby="help-title" data-search=(view.link("/ledger#text")) {
             h2 #help-title { "Keyboard shortcuts" }

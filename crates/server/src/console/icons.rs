@@ -1,7 +1,7 @@
 //! Line drawings on a grid of 20 by 20. They only accompany words.
 
 use assent_audit::Tone;
-use maud::{Markup, Render, html};
+use maud::{Output, ToHtml, html};
 
 #[derive(Clone, Copy)]
 pub enum Icon {
@@ -17,8 +17,8 @@ pub enum Icon {
     Of(Tone),
 }
 
-impl Render for Icon {
-    fn render(&self) -> Markup {
+impl ToHtml for Icon {
+    fn append_html_to(&self, output: &mut Output) {
         let path = match self {
             Self::Inbox => "M3 11l2.5-7h9L17 11v5H3zM3 11h4l1 2h4l1-2h4",
             Self::Runs => "M6 4l10 6-10 6z",
@@ -34,6 +34,6 @@ impl Render for Icon {
             Self::Of(Tone::Doubtful) => "M10 3l7.5 13.5h-15zM10 8.5v3.2M10 14v.1",
             Self::Of(Tone::Plain) => "M2.5 10a7.5 7.5 0 1 0 15 0a7.5 7.5 0 1 0-15 0M10 6v4l2.5 2",
         };
-        html! { svg.icon viewBox="0 0 20 20" aria-hidden="true" { path d=(path) {} } }
+        output.push(html! { svg.icon viewBox="0 0 20 20" aria-hidden="true" { path d=(path) {} } });
     }
 }

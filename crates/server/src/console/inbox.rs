@@ -4,7 +4,7 @@ use assent_audit::Tone;
 use assent_core::{Approval, ApprovalId};
 use axum::extract::{Path, State};
 use axum::response::{IntoResponse, Redirect, Response};
-use maud::{Markup, html};
+use maud::{Html, html};
 use serde::Deserialize;
 
 use super::frame::Section;
@@ -98,7 +98,7 @@ pub async fn answer(State(app): State<App>, Path(request): Path<String>, posted:
     View::new(app, posted.visitor).respond(work).await
 }
 
-fn obstacle(view: &View, landing: Landed) -> Option<Markup> {
+fn obstacle(view: &View, landing: Landed) -> Option<Html> {
     let why = match landing {
         Landed::Landed { .. } => return None,
         Landed::Conflicts { paths } => html! {
@@ -113,7 +113,7 @@ fn obstacle(view: &View, landing: Landed) -> Option<Markup> {
     Some(html! { strong { "Approved, but nothing landed. " } (why) })
 }
 
-fn request_page(view: &View, id: ApprovalId, page: usize, news: Option<Markup>, typed: &str) -> Result<Page> {
+fn request_page(view: &View, id: ApprovalId, page: usize, news: Option<Html>, typed: &str) -> Result<Page> {
     let pane = Request::read(view, id)?.render(view, page, news, typed)?;
     let source = Some(format!("/approvals/{id}"));
     Ok(Page { source, ..Page::new(format!("Request {id}"), layout(view, Some(id), "pane", pane)) })
@@ -125,7 +125,7 @@ pub fn waiting(view: &View) -> Vec<Approval> {
 }
 
 /// A phone shows only the side that is `in_front`.
-fn layout(view: &View, chosen: Option<ApprovalId>, in_front: &str, pane: Markup) -> Markup {
+fn layout(view: &View, chosen: Option<ApprovalId>, in_front: &str, pane: Html) -> Html {
     let waiting = waiting(view);
     html! {
         div class={ "inbox shows-" (in_front) } {
@@ -145,7 +145,7 @@ fn layout(view: &View, chosen: Option<ApprovalId>, in_front: &str, pane: Markup)
     }
 }
 
-fn row(view: &View, approval: &Approval, is_chosen: bool) -> Markup {
+fn row(view: &View, approval: &Approval, is_chosen: bool) -> Html {
     let Approval { id, subject, .. } = approval;
     let instruction = view.read(|state| {
         let given = state.instruction(subject.instruction).map(|one| one.summary.clone());

@@ -7,7 +7,7 @@ use assent_audit::{GateTally, Tally, Tone};
 use assent_core::Verdict;
 use axum::response::Response;
 use jiff::Timestamp;
-use maud::{Markup, html};
+use maud::{Html, html};
 use serde::Deserialize;
 
 use super::charts::{Arrangement, Column, bar, columns, meter, tile};
@@ -100,7 +100,7 @@ fn decided(tally: &Tally, verdict: Verdict) -> u64 {
     tally.verdicts.get(&verdict).copied().unwrap_or(0)
 }
 
-fn headlines(view: &View, whole: &Tally) -> Markup {
+fn headlines(view: &View, whole: &Tally) -> Html {
     let total: u64 = whole.verdicts.values().sum();
     let capacity: usize = view.app.authority.contract().review.tiers.iter().map(|tier| tier.capacity).sum();
     let wait = whole.median_wait().map_or("–".into(), span);
@@ -115,7 +115,7 @@ fn headlines(view: &View, whole: &Tally) -> Markup {
     }
 }
 
-fn gates(whole: &Tally) -> Markup {
+fn gates(whole: &Tally) -> Html {
     if whole.gates.is_empty() {
         return html! { p.quiet { "No gate has run in this time." } };
     }

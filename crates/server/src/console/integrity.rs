@@ -8,7 +8,7 @@ use assent_ledger::{Pins, Report};
 use axum::extract::State;
 use axum::response::Redirect;
 use jiff::Timestamp;
-use maud::{Markup, html};
+use maud::{Html, html};
 use serde::Deserialize;
 
 use super::icons::Icon;
@@ -97,7 +97,7 @@ impl Integrity {
     }
 
     /// For every page.
-    pub fn banner(&self, view: &View) -> Markup {
+    pub fn banner(&self, view: &View) -> Html {
         let problem = match self.lock().last.as_ref().map(|check| &check.report) {
             Some(Ok(Report { damage: Some(damage), .. })) => format!("The ledger is damaged: {damage}."),
             Some(Err(error)) => format!("The ledger could not be verified: {error}."),
@@ -111,7 +111,7 @@ impl Integrity {
     }
 
     /// For the ledger's page. `size` is the ledger's now.
-    pub fn card(&self, view: &View, size: u64) -> Markup {
+    pub fn card(&self, view: &View, size: u64) -> Html {
         self.keep_fresh(&view.app);
         let (last, is_running) = {
             let checks = self.lock();

@@ -5,7 +5,7 @@ use assent_core::text::shorten;
 use assent_core::{Event, Record};
 use axum::extract::Path;
 use axum::response::Response;
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use super::frame::Section;
 use super::request::output;
@@ -15,7 +15,7 @@ use crate::problem::Problem;
 
 pub const PAGE: usize = 50;
 
-pub fn timeline(view: &View, records: &[Record]) -> Markup {
+pub fn timeline(view: &View, records: &[Record]) -> Html {
     let day = |record: &Record| record.time.strftime("%A, %-d %B %Y").to_string();
     html! {
         @for (index, records) in records.chunk_by(|a, b| day(a) == day(b)).enumerate() {
@@ -25,7 +25,7 @@ pub fn timeline(view: &View, records: &[Record]) -> Markup {
     }
 }
 
-fn row(view: &View, record: &Record) -> Markup {
+fn row(view: &View, record: &Record) -> Html {
     let Line { id, tone, word, text, details } = describe(record);
     let target = if matches!(record.event, Event::Decision(_)) { id.clone() } else { record.seq.to_string() };
     html! {
@@ -44,7 +44,7 @@ fn row(view: &View, record: &Record) -> Markup {
 }
 
 /// Says what was read, and leads on. `path` ends so that a parameter can follow.
-pub fn paging(view: &View, found: &Found, path: &str) -> Markup {
+pub fn paging(view: &View, found: &Found, path: &str) -> Html {
     let next = found.next.map(|next| match next {
         Cursor::Before(position) => (format!("{path}before={position}"), "Older records"),
         Cursor::From(position) => (format!("{path}from={position}"), "Newer records"),

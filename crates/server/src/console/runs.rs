@@ -7,7 +7,7 @@ use assent_core::contract::Budget;
 use assent_core::{Account, Contract, Event, Halt, Instruction, Run, RunId, Scope, Spend, State};
 use axum::extract::Path;
 use axum::response::Response;
-use maud::{Markup, html};
+use maud::{Html, html};
 use serde::Deserialize;
 
 use super::frame::Section;
@@ -43,7 +43,7 @@ impl Seen {
         Self { status, halt, summary, spent: state.spent(Account::Run(run.id), view.now), run: run.clone() }
     }
 
-    fn chip(&self) -> Markup {
+    fn chip(&self) -> Html {
         match self.status.as_str() {
             "running" => html! { span.chip.running { "running" } },
             "landed" => chip(Tone::Good, &self.status),
@@ -53,7 +53,7 @@ impl Seen {
         }
     }
 
-    fn row(&self, view: &View) -> Markup {
+    fn row(&self, view: &View) -> Html {
         let Self { run, spent, .. } = self;
         let id = run.id.to_string();
         html! {
@@ -92,7 +92,7 @@ pub async fn list(view: View) -> Response {
             (runs, instructions, state.spent(Account::Day, view.now))
         });
         let group = |key: &str, title: &str, selects: fn(&Run) -> bool| {
-            let rows: Vec<Markup> = runs.iter().filter(|seen| selects(&seen.run)).map(|seen| seen.row(view)).collect();
+            let rows: Vec<Html> = runs.iter().filter(|seen| selects(&seen.run)).map(|seen| seen.row(view)).collect();
             html! {
                 @if !rows.is_empty() { section id=(key) { h2 { (title) } ul.rows.card { @for row in rows { (row) } } } }
             }
@@ -122,7 +122,7 @@ pub async fn list(view: View) -> Response {
     .await
 }
 
-fn instruction(view: &View, one: &Instruction) -> Markup {
+fn instruction(view: &View, one: &Instruction) -> Html {
     let id = one.id.to_string();
     html! {
         li id={ "row-" (id) } {
@@ -214,7 +214,7 @@ fn contract(view: &View, origin: &str) -> Result<Arc<Contract>> {
     }
 }
 
-fn spending(spent: &Spend, budget: &Budget) -> Markup {
+fn spending(spent: &Spend, budget: &Budget) -> Html {
     let seconds = |seconds| span(std::time::Duration::from_secs(seconds));
     let money = |millionths| assent_core::Money(millionths).to_string();
     html! {

@@ -4,7 +4,7 @@ use assent_audit::{Cursor, Filter, Tone};
 use assent_core::Verdict;
 use axum::response::Response;
 use jiff::Timestamp;
-use maud::{Markup, html};
+use maud::{Html, html};
 use serde::Deserialize;
 
 use super::frame::Section;
@@ -54,7 +54,7 @@ pub async fn page(view: View) -> Response {
     .await
 }
 
-fn results(view: &View, form: &Form) -> Result<Markup> {
+fn results(view: &View, form: &Form) -> Result<Html> {
     let filter = form.filter().map_err(Problem::invalid)?;
     let cursor = Cursor::Before(form.before.unwrap_or(u64::MAX));
     let found = filter.search(&view.app.ledger()?, cursor, PAGE).map_err(Problem::unavailable)?;
@@ -94,7 +94,7 @@ impl Form {
         })
     }
 
-    fn render(&self, view: &View) -> Markup {
+    fn render(&self, view: &View) -> Html {
         let narrowing = [
             ("Agent", "agent", "text", &self.agent),
             ("Person", "person", "text", &self.person),

@@ -6,12 +6,12 @@ use std::time::Duration;
 use assent_audit::Tone;
 use assent_core::text::is_invisible;
 use jiff::Timestamp;
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use super::icons::Icon;
 
 /// One line of text, with each character that a browser would hide or obey shown by its number.
-pub fn safe(text: &str) -> Markup {
+pub fn safe(text: &str) -> Html {
     html! {
         @for piece in text.split_inclusive(is_hidden) {
             @match piece.chars().next_back().filter(|last| is_hidden(*last)) {
@@ -26,12 +26,12 @@ pub fn safe(text: &str) -> Markup {
 }
 
 /// The same for several lines, inside an element that keeps line breaks.
-pub fn lines(text: &str) -> Markup {
+pub fn lines(text: &str) -> Html {
     html! { @for (index, line) in text.lines().enumerate() { @if index > 0 { "\n" } (safe(line)) } }
 }
 
 /// The same for one of Assent's own sentences, in which code stands between backticks.
-pub fn with_code(text: &str) -> Markup {
+pub fn with_code(text: &str) -> Html {
     if !text.matches('`').count().is_multiple_of(2) {
         return safe(text);
     }
@@ -75,15 +75,15 @@ pub fn class(tone: Tone) -> &'static str {
     }
 }
 
-pub fn chip(tone: Tone, word: impl Display) -> Markup {
+pub fn chip(tone: Tone, word: impl Display) -> Html {
     html! { span class={ "chip " (class(tone)) } { (word.to_string()) } }
 }
 
-pub fn notice(tone: Tone, text: Markup) -> Markup {
+pub fn notice(tone: Tone, text: Html) -> Html {
     html! { div class={ "notice " (class(tone)) } { (Icon::Of(tone)) div { (text) } } }
 }
 
-pub fn empty(picture: Icon, title: &str, hint: Markup) -> Markup {
+pub fn empty(picture: Icon, title: &str, hint: Html) -> Html {
     html! { div.empty { (picture) h2 { (title) } p { (hint) } } }
 }
 
@@ -110,7 +110,7 @@ pub fn span(duration: Duration) -> String {
 }
 
 /// "3 min ago", "in 2 h".
-pub fn relative(time: Timestamp, now: Timestamp) -> Markup {
+pub fn relative(time: Timestamp, now: Timestamp) -> Html {
     let age = now.duration_since(time);
     let words = match span(age.unsigned_abs()) {
         length if age.as_secs() < 0 => format!("in {length}"),

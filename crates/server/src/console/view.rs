@@ -8,9 +8,9 @@ use assent_core::State;
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use axum::http::{StatusCode, Uri};
-use axum::response::{Html, IntoResponse, Response};
+use axum::response::{self, IntoResponse, Response};
 use jiff::Timestamp;
-use maud::{Markup, html};
+use maud::{Html, html};
 use serde::de::DeserializeOwned;
 
 use super::frame::{self, Section};
@@ -33,14 +33,14 @@ pub struct View {
 
 pub struct Page {
     pub title: String,
-    pub body: Markup,
+    pub body: Html,
     /// Where, within the project, to fetch the same page again. Without it, that is the address that was asked for.
     pub source: Option<String>,
     pub status: StatusCode,
 }
 
 impl Page {
-    pub fn new(title: impl Into<String>, body: Markup) -> Self {
+    pub fn new(title: impl Into<String>, body: Html) -> Self {
         Self { title: title.into(), body, source: None, status: StatusCode::OK }
     }
 }
@@ -72,7 +72,7 @@ impl View {
     pub fn framed(&self, section: Section, page: Result<Page>) -> Response {
         let page = page.unwrap_or_else(|problem| self.failure(&problem));
         self.app.console.integrity.keep_fresh(&self.app);
-        (page.status, Html(frame::page(self, section, &page).into_string())).into_response()
+        (page.status, response::Html(frame::page(self, section, &page).into_string())).into_response()
     }
 
     fn failure(&self, problem: &Problem) -> Page {
@@ -112,12 +112,12 @@ impl View {
         query.map(|query| query.0).map_err(|error| Problem::invalid(error.body_text()))
     }
 
-    pub fn csrf(&self) -> Markup {
+    pub fn csrf(&self) -> Html {
         html! { input type="hidden" name="csrf" value=(self.visitor.csrf); }
     }
 
     /// A link to whatever has this id, or to the record with this number.
-    pub fn cite(&self, id: impl Display) -> Markup {
+    pub fn cite(&self, id: impl Display) -> Html {
         html! { a.id href=(self.link_to(&id.to_string())) { (id.to_string()) } }
     }
 

@@ -5,7 +5,7 @@ mod parse;
 use std::ops::Range;
 
 use assent_audit::Tone;
-use maud::{Markup, html};
+use maud::{Html, html};
 
 pub use self::parse::Diff;
 use self::parse::{Kind, Part, Row};
@@ -57,7 +57,7 @@ impl Shown<'_> {
     }
 
     /// `refs` goes above the files. Each finding is a row and a message.
-    pub fn render(&self, refs: Markup, findings: &[(usize, &str)]) -> Markup {
+    pub fn render(&self, refs: Html, findings: &[(usize, &str)]) -> Html {
         let (rows, parts) = (self.rows(), &self.diff.parts);
         let files = parts.iter().filter(|part| part.is_file);
         let (added, removed) = parts.iter().fold((0, 0), |sum, part| (sum.0 + part.added, sum.1 + part.removed));
@@ -99,7 +99,7 @@ impl Shown<'_> {
         }
     }
 
-    fn part(&self, part: &Part, findings: &[(usize, &str)]) -> Markup {
+    fn part(&self, part: &Part, findings: &[(usize, &str)]) -> Html {
         let page = self.rows();
         let rows = part.rows.start.max(page.start)..part.rows.end.min(page.end);
         html! {
@@ -120,7 +120,7 @@ impl Shown<'_> {
     }
 }
 
-fn row(index: usize, Row { kind, old, new, text }: &Row) -> Markup {
+fn row(index: usize, Row { kind, old, new, text }: &Row) -> Html {
     let (text, ending) = text.strip_suffix('\r').map_or((*text, false), |text| (text, true));
     let (text, left_out) = cut(text);
     let code = html! {
@@ -145,7 +145,7 @@ fn cut(text: &str) -> (&str, usize) {
     (&text[..end], text[end..].trim_end_matches('\r').chars().count())
 }
 
-fn stat(added: u64, removed: u64) -> Markup {
+fn stat(added: u64, removed: u64) -> Html {
     html! {
         span.stat {
             @if added > 0 { span.good { "+" (number(added)) } }

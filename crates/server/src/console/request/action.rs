@@ -4,21 +4,21 @@ use std::collections::BTreeMap;
 
 use assent_audit::Tone;
 use assent_core::{Action, ChangeKind, PathChange};
-use maud::{Markup, html};
+use maud::{Html, html};
 use serde_json::Value;
 
 use crate::console::text::{chip, count, lines, notice, safe};
 
 const PATH_LIMIT: usize = 1000;
 
-pub fn title(action: &Action) -> Markup {
+pub fn title(action: &Action) -> Html {
     match action {
         Action::Tool { name, .. } => html! { "Call " (safe(name)) },
         action => html! { span.sentence { (safe(&action.to_string())) } },
     }
 }
 
-pub fn arguments(action: &Action, headers: &BTreeMap<String, String>) -> Markup {
+pub fn arguments(action: &Action, headers: &BTreeMap<String, String>) -> Html {
     match action {
         Action::Land(_) | Action::Push(_) => html! { (refs(action)) (paths(action.changes())) },
         Action::Tool { args: Value::Object(args), version: None, .. } if args.is_empty() => {
@@ -48,12 +48,12 @@ pub fn arguments(action: &Action, headers: &BTreeMap<String, String>) -> Markup 
     }
 }
 
-fn fields<'a>(fields: impl Iterator<Item = (&'a str, Markup)>) -> Markup {
+fn fields<'a>(fields: impl Iterator<Item = (&'a str, Html)>) -> Html {
     html! { dl.fields.code.card { @for (name, value) in fields { dt { (safe(name)) } dd { (value) } } } }
 }
 
 /// A string keeps its quotes, so that "1" is not taken for 1, and shows its line breaks.
-fn value(value: &Value) -> Markup {
+fn value(value: &Value) -> Html {
     match value {
         Value::String(text) => html! {
             span.string { @for (index, line) in text.split('\n').enumerate() { @if index > 0 { "\n" } (safe(line)) } }
@@ -62,7 +62,7 @@ fn value(value: &Value) -> Markup {
     }
 }
 
-pub fn refs(action: &Action) -> Markup {
+pub fn refs(action: &Action) -> Html {
     let updates = match action {
         Action::Push(push) => &push.refs[..],
         action => action.landing().map_or(&[][..], |landing| &landing.refs),
@@ -93,7 +93,7 @@ pub fn refs(action: &Action) -> Markup {
     }
 }
 
-pub fn paths(changes: &[PathChange]) -> Markup {
+pub fn paths(changes: &[PathChange]) -> Html {
     html! {
         @if !changes.is_empty() {
             ul.paths.card {
@@ -115,7 +115,7 @@ pub fn paths(changes: &[PathChange]) -> Markup {
     }
 }
 
-fn rest(total: usize, noun: &str) -> Markup {
+fn rest(total: usize, noun: &str) -> Html {
     html! {
         @if total > PATH_LIMIT {
             li { strong { "Not shown: " (count((total - PATH_LIMIT) as u64, &format!("more {noun}"))) } }

@@ -2,7 +2,7 @@
 
 use assent_audit::Tone;
 use assent_core::{Approval, ApprovalStatus, OutcomeStatus, Review};
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use super::Request;
 use crate::console::icons::Icon;
@@ -16,7 +16,7 @@ pub struct Standing<'a> {
     tone: Tone,
     word: &'static str,
     /// What it needs, or what came of it.
-    text: Markup,
+    text: Html,
 }
 
 impl<'a> Standing<'a> {
@@ -75,12 +75,12 @@ impl<'a> Standing<'a> {
         }
     }
 
-    pub fn chip(&self) -> Markup {
+    pub fn chip(&self) -> Html {
         chip(self.tone, self.word)
     }
 
     /// The reason is a text area, so that Enter in it decides nothing. `is_partial` is of the diff on this page.
-    pub fn form(&self, view: &View, news: Option<Markup>, typed: &str, is_partial: bool) -> Markup {
+    pub fn form(&self, view: &View, news: Option<Html>, typed: &str, is_partial: bool) -> Html {
         let (id, live, name) = (self.request.question.id, self.request.live.as_ref(), &view.visitor.name);
         let may = |approved| {
             let review = Review { approval: id, approved, by: name.clone(), reason: None };

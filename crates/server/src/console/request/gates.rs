@@ -3,7 +3,7 @@
 use assent_audit::Tone;
 use assent_audit::trace::{Examined, Question};
 use assent_core::{Event, Evidence, GateResult};
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use crate::console::diff::Shown;
 use crate::console::icons::Icon;
@@ -40,7 +40,7 @@ impl<'a> Gates<'a> {
         findings.filter_map(|one| Some((shown.diff.locate(&one.message)?, place_and_rest(&one.message).1))).collect()
     }
 
-    pub fn render(&self, view: &View, shown: Option<&Shown>) -> Markup {
+    pub fn render(&self, view: &View, shown: Option<&Shown>) -> Html {
         let Question { id, gates, reasons, .. } = self.question;
         let is_told = |reason: &&String| {
             reason.ends_with(&format!("assent approve {id}")) || gates.iter().any(|one| is_about(reason, &one.gate))
@@ -71,7 +71,7 @@ impl<'a> Gates<'a> {
         }
     }
 
-    fn unmet(&self, view: &View, gate: &Examined, evidence: Option<&Evidence>, shown: Option<&Shown>) -> Markup {
+    fn unmet(&self, view: &View, gate: &Examined, evidence: Option<&Evidence>, shown: Option<&Shown>) -> Html {
         let findings = evidence.map_or(&[][..], |evidence| &evidence.findings);
         let reason = self.question.reasons.iter().find(|reason| is_about(reason, &gate.gate));
         let (tone, word) = tone_of(gate);
@@ -125,7 +125,7 @@ pub fn tone_of(gate: &Examined) -> (Tone, &'static str) {
 }
 
 /// A program's output, without the codes of its colours.
-pub fn output(text: &str) -> Markup {
+pub fn output(text: &str) -> Html {
     let mut pieces = text.split("\u{1b}[");
     let mut plain = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {

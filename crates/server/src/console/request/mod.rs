@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 use assent_audit::Tone;
 use assent_audit::trace::{Chain, Question};
 use assent_core::{Action, Approval, ApprovalId, ApprovalStatus};
-use maud::{Markup, html};
+use maud::{Html, html};
 
 pub use self::action::{arguments, title};
 pub use self::gates::{output, tone_of};
@@ -44,7 +44,7 @@ impl Request {
     }
 
     /// `page` is of the diff, `news` is what came of an answer just now, and `typed` its reason if it was refused.
-    pub fn render(&self, view: &View, page: usize, news: Option<Markup>, typed: &str) -> Result<Markup> {
+    pub fn render(&self, view: &View, page: usize, news: Option<Html>, typed: &str) -> Result<Html> {
         let Question { id, action, chain, .. } = &self.question;
         let standing = answer::Standing::read(view, self)?;
         let text = self.question.diff.as_deref().filter(|_| !view.is_refresh);
@@ -81,7 +81,7 @@ impl Request {
         })
     }
 
-    fn content(&self, view: &View, shown: Option<&Shown>) -> Result<Markup> {
+    fn content(&self, view: &View, shown: Option<&Shown>) -> Result<Html> {
         let Question { action, headers, is_cut, .. } = &self.question;
         let gates = gates::Gates::read(view, &self.question)?;
         let has_files = matches!(action, Action::Land(_) | Action::Push(_));
@@ -121,7 +121,7 @@ fn leaves_out(shown: &Shown, action: &Action) -> bool {
 }
 
 /// From the person to the credential.
-fn responsibility(view: &View, chain: &Chain, credential: Option<&str>) -> Markup {
+fn responsibility(view: &View, chain: &Chain, credential: Option<&str>) -> Html {
     let runner = view.read(|state| state.run(chain.run?)?.runner().map(String::from));
     let text = chain.instruction_text.as_deref().unwrap_or_default();
     html! {

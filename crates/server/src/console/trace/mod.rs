@@ -11,7 +11,7 @@ use assent_core::OutcomeStatus;
 use assent_core::text::shorten;
 use axum::extract::Path;
 use axum::response::Response;
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use self::picture::{Step, picture};
 pub use self::recent::Traces;
@@ -108,7 +108,7 @@ fn stages(view: &View, trace: &Trace) -> Vec<Vec<Step>> {
     stages
 }
 
-fn in_words(stages: &[Vec<Step>], trace: &Trace) -> Markup {
+fn in_words(stages: &[Vec<Step>], trace: &Trace) -> Html {
     html! {
         dl.fields.card {
             @for Step { kind, name, note, link, is_hearsay, .. } in stages.iter().flatten() {

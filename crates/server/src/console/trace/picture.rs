@@ -2,7 +2,7 @@
 
 use assent_audit::Tone;
 use assent_core::text::shorten;
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use crate::console::text::{class, plain};
 
@@ -23,11 +23,11 @@ pub struct Step {
 }
 
 /// Each stage leads to the next, and its steps stand side by side.
-pub fn picture(stages: &[Vec<Step>]) -> Markup {
+pub fn picture(stages: &[Vec<Step>]) -> Html {
     html! { (across(stages)) (down(stages)) }
 }
 
-fn across(stages: &[Vec<Step>]) -> Markup {
+fn across(stages: &[Vec<Step>]) -> Html {
     let width = 168;
     let stack = |steps: usize| steps * (HEIGHT + STACK_GAP);
     let height = stack(stages.iter().map(Vec::len).max().unwrap_or(1));
@@ -52,7 +52,7 @@ fn across(stages: &[Vec<Step>]) -> Markup {
     }
 }
 
-fn down(stages: &[Vec<Step>]) -> Markup {
+fn down(stages: &[Vec<Step>]) -> Html {
     let (width, pitch) = (336, HEIGHT + STACK_GAP);
     let height = stages.iter().map(Vec::len).sum::<usize>() * pitch;
     html! {
@@ -64,7 +64,7 @@ fn down(stages: &[Vec<Step>]) -> Markup {
 }
 
 impl Step {
-    fn draw(&self, x: usize, y: usize, width: usize) -> Markup {
+    fn draw(&self, x: usize, y: usize, width: usize) -> Html {
         let fit = |text: &str| {
             shorten(&plain(&shorten(text, 100)), ((width - 22) as f64 / CHARACTER) as usize - 1).into_owned()
         };
