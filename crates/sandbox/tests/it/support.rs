@@ -39,7 +39,9 @@ pub fn is_root() -> bool {
 impl Host {
     fn new(identity: &'static str, prefix: &'static str) -> Self {
         let host = Self { identity, prefix, folder: tempfile::tempdir().unwrap() };
-        let built = std::env::current_exe().unwrap().parent().unwrap().join("../examples/confine");
+        let this_test = std::env::current_exe().unwrap();
+        let built = this_test.ancestors().map(|folder| folder.join("examples/confine")).find(|path| path.exists());
+        let built = built.expect("name no single test target, so that Cargo builds the example");
         // The build folder may be closed to the other user. A copy made by this process could
         // leak its descriptor into another test's child, and then be too busy to execute.
         assert!(Command::new("install").arg(built).arg(host.path("")).status().unwrap().success());

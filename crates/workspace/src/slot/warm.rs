@@ -135,7 +135,7 @@ fn fits(fd: &OwnedFd, meter: &Meter, depth: usize) -> bool {
 /// dependency needs it.
 fn contents(fd: &OwnedFd, depth: usize) -> io::Result<Vec<Vec<u8>>> {
     let listing = if depth < limits::DEPTH { fs::list(fd)? } else { Vec::new() };
-    let is_cargo = listing.iter().any(|(name, _)| name == b".fingerprint");
+    let is_cargo = listing.iter().any(|(name, _)| name == b".cargo-lock");
     Ok(listing.into_iter().map(|(name, _)| name).filter(|name| !(is_cargo && name == b"incremental")).collect())
 }
 

@@ -69,8 +69,10 @@ fn cargo_under_rustup() {
             echo '{"dl":"https://downloads.example.com/{crate}.crate"}' > config.json"#,
         user: r#"printf '[source.crates-io]\nreplace-with = "m"\n[source.m]\nregistry = "sparse+%s/"\n' $REGISTRY > ~/.cargo/config.toml
             printf '[registry]\ntoken = "%s"\n' $TOKEN > ~/.cargo/credentials.toml
-            cargo init -q --bin --vcs none; echo 'warm = "1"' >> Cargo.toml; cargo build -q"#,
-        agent: r#"cargo build -v 2>&1 | grep 'Fresh warm'; cargo clean; echo 'fresh = "1"' >> Cargo.toml
+            cargo init -q --bin --vcs none; echo 'warm = "1"' >> Cargo.toml; cargo build -q
+            test -d target/debug/incremental"#,
+        agent: r#"test ! -e target/debug/incremental
+            cargo build -v 2>&1 | grep 'Fresh warm'; cargo clean; echo 'fresh = "1"' >> Cargo.toml
             echo 'fn main() { assert_eq!(warm::N, fresh::N) }' > src/main.rs; cargo run"#,
         archive: ".crate",
         untouched: "~/.cargo/registry target",
