@@ -176,6 +176,7 @@ impl Writer {
         if append.size() > before {
             append.commit().inspect_err(|_| self.in_doubt = self.unwritten.len() + promised.len())?;
             self.unsigned_since.get_or_insert_with(Instant::now);
+            self.watch.caught_up();
         }
         self.is_ahead = false;
         self.unwritten.clear();

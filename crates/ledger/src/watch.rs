@@ -18,6 +18,8 @@ use crate::{Result, files};
 /// So a watch polls while it is this young, and for good if the user's inotify limit is spent.
 const YOUTH: Duration = Duration::from_millis(500);
 const POLL_INTERVAL: Duration = Duration::from_millis(2);
+/// Reading a database costs about as much as a commit, which catches up anyway. So news waits this long after either.
+const QUIET: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Wake {
@@ -40,7 +42,10 @@ pub struct Watch {
 enum News {
     Turn(Turn),
     /// An event that a [`Bell`] sets.
-    Rung(Arc<OwnedFd>),
+    Rung {
+        event: Arc<OwnedFd>,
+        quiet_until: Instant,
+    },
 }
 
 #[derive(Debug)]
@@ -85,11 +90,18 @@ impl Watch {
     pub(crate) fn with_bell() -> Result<(Self, Bell)> {
         let rung = event()?;
         let bell = Bell(Arc::downgrade(&rung));
-        Ok((Self { waker: Waker(event()?), news: News::Rung(rung) }, bell))
+        Ok((Self { waker: Waker(event()?), news: News::Rung { event: rung, quiet_until: Instant::now() } }, bell))
     }
 
     pub fn waker(&self) -> Waker {
         self.waker.clone()
+    }
+
+    /// Says that the caller has just seen the log's end.
+    pub fn caught_up(&mut self) {
+        if let News::Rung { quiet_until, .. } = &mut self.news {
+            *quiet_until = Instant::now() + QUIET;
+        }
     }
 
     /// Blocks until something happens. Nothing that happened since the last call is missed.
@@ -101,9 +113,10 @@ impl Watch {
             }
             let has_grown = match &mut self.news {
                 News::Turn(turn) => turn.has_changed()?,
-                News::Rung(event) => take_event(event),
+                News::Rung { event, quiet_until } => *quiet_until <= Instant::now() && take_event(event),
             };
             if has_grown {
+                self.caught_up();
                 return Ok(Wake::Grown);
             }
             match timeout.checked_sub(started.elapsed()) {
@@ -114,11 +127,14 @@ impl Watch {
     }
 
     fn sleep(&self, left: Duration) -> Result<()> {
-        let news = match &self.news {
-            News::Turn(turn) => turn.inotify.as_ref(),
-            News::Rung(event) => Some(&**event),
+        let (news, left) = match &self.news {
+            News::Turn(Turn { inotify: None, .. }) => (None, left.min(POLL_INTERVAL)),
+            News::Turn(turn) => (turn.inotify.as_ref(), left),
+            News::Rung { event, quiet_until } => match quiet_until.checked_duration_since(Instant::now()) {
+                Some(quiet) => (None, left.min(quiet)),
+                None => (Some(&**event), left),
+            },
         };
-        let left = if news.is_some() { left } else { left.min(POLL_INTERVAL) };
         let sources = [&*self.waker.0].into_iter().chain(news);
         let mut sources: Vec<_> = sources.map(|fd| PollFd::new(fd, PollFlags::IN)).collect();
         match poll(&mut sources, Timespec::try_from(left).ok().as_ref()) {
