@@ -77,6 +77,14 @@ fn lock_layer(work: &Path) -> io::Result<File> {
     Ok(folder)
 }
 
+/// It would keep the layer from being mounted again. A cache is worth as much after a crash as it is on the host.
+fn clear_volatile_mark(work: &OwnedFd) -> io::Result<()> {
+    match std::fs::remove_dir_all(Path::new(&path_of(work)).join("work/incompat")) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        removed => removed,
+    }
+}
+
 /// Temporary files are held in memory, so they get at most half of it.
 pub fn temporary_space(limits: &Limits) -> u64 {
     // To tmpfs, a size of zero means no limit.
@@ -160,6 +168,7 @@ impl<'a> Builder<'a> {
     fn layer(&self, mut lower: Source, mut state: Source, upper: &Path, work: &Path) -> io::Result<OwnedFd> {
         let (lower, state) = (self.scratch.stage(lower.take()?)?, self.scratch.stage(state.take()?)?);
         let (upper, work) = (mounts::open(&state, upper)?, mounts::open(&state, work)?);
+        clear_volatile_mark(&work)?;
         let tree = mounts::create(
             "overlay",
             &[
@@ -169,10 +178,13 @@ impl<'a> Builder<'a> {
                 ("userxattr", ""),
                 // With an index, the kernel refuses the layer until the last mount of it is gone.
                 ("index", "off"),
+                // Otherwise unmounting flushes the host's whole file system, with all that a build has just written.
+                ("volatile", ""),
             ],
         )?;
         // Overlayfs makes this folder with no permissions, which would foil the caller's clean-up.
         chmodat(&work, "work", Mode::RWXU, AtFlags::empty())?;
+        clear_volatile_mark(&work)?;
         Ok(tree)
     }
 
