@@ -46,6 +46,7 @@ pub fn command() -> Command {
 }
 
 fn listing(root: &Command) -> String {
+    let root = &built(root.clone());
     let is_grouped = |name: &&str| GROUPS.iter().any(|(_, names)| names.contains(name));
     let listed = root.get_subcommands().filter(|command| !command.is_hide_set()).map(Command::get_name);
     let others: Vec<_> = listed.filter(|name| !is_grouped(name)).collect();
@@ -57,6 +58,13 @@ fn listing(root: &Command) -> String {
         format!("{}{rows}\n", heading(root, title))
     };
     GROUPS.iter().map(|(title, names)| group(title, names)).chain([group("Other", &others)]).collect()
+}
+
+/// A command's arguments and description are made only once it is chosen, or built.
+fn built(root: Command) -> Command {
+    let mut root = root.disable_help_subcommand(true);
+    root.build();
+    root
 }
 
 fn heading(root: &Command, title: &str) -> String {
@@ -82,7 +90,7 @@ mod tests {
     #[test]
     fn every_command_and_argument_is_explained_in_one_voice() {
         command().debug_assert();
-        assert_eq!(faults(&command()), [""; 0]);
+        assert_eq!(faults(&built(command())), [""; 0]);
     }
 
     #[test]

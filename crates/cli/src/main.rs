@@ -28,9 +28,6 @@ struct Cli {
 
 fn main() -> ExitCode {
     assent_sandbox::enter_if_init();
-    if let Some(code) = commands::hook_if_asked() {
-        return code;
-    }
     let Cli { command, database, project, server } = Cli::try_parse().unwrap_or_else(|error| help::exit(error));
     Choice { database, project, server }.make();
     match command.execute() {

@@ -84,7 +84,7 @@ pub enum Mount {
         #[serde(with = "path_bytes")]
         at: PathBuf,
     },
-    /// A read-only file held in memory. It is executable if it starts with `#!`.
+    /// A read-only file held in memory. It is executable if it is a script or an ELF program.
     File {
         #[serde(with = "path_bytes")]
         at: PathBuf,

@@ -18,7 +18,7 @@ use crate::network::{self, Wiring};
 use crate::profile::Fitting;
 use crate::site::private_folder;
 use crate::supervisor::secret_files;
-use crate::{Supervisor, reads};
+use crate::{Supervisor, front, reads};
 
 /// Where Assent's own files appear inside.
 pub(crate) const OWN_FOLDER: &str = "/run/assent";
@@ -191,15 +191,15 @@ impl Supervisor {
                 .chain(folders)
                 .chain(names.iter().map(Into::into))
                 .chain(needed)
-                .chain([own_program()])
+                .chain([front::PLACE.into(), own_program()])
                 .collect(),
         )
     }
 }
 
-/// Where `assent` is inside a sandbox.
+/// Where the whole of this program is inside a sandbox.
 pub fn own_program() -> PathBuf {
-    Path::new(OWN_FOLDER).join("bin/assent")
+    front::call::WHOLE_PROGRAM.into()
 }
 
 fn read_only(path: PathBuf) -> Mount {

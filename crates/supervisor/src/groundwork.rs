@@ -8,12 +8,12 @@ use assent_enforce::proxy::Ca;
 use assent_sandbox::{Mount, Sandbox};
 use assent_toolchains::trust_store;
 
-use crate::Supervisor;
 use crate::cell::OWN_FOLDER;
 use crate::supervisor::runtime;
+use crate::{Supervisor, front};
 
 pub(crate) struct Groundwork {
-    /// It already holds the files that make tools trust `ca`.
+    /// It already holds the front program, and the files that make tools trust `ca`.
     pub sandbox: Sandbox,
     pub ca: Ca,
     /// The variables that name those files.
@@ -32,6 +32,7 @@ impl Groundwork {
         crate::redact("");
         let store = trust_store(&Path::new(OWN_FOLDER).join("ca.pem"), ca.der());
         store.files.into_iter().for_each(|(at, content)| sandbox.preload(Mount::File { at, content }));
+        sandbox.preload(Mount::File { at: front::PLACE.into(), content: front::PROGRAM.into() });
         Ok(Self { sandbox, ca, trust: store.env })
     }
 }

@@ -2,26 +2,26 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
-use std::net::Shutdown;
 use std::os::fd::AsRawFd;
 use std::os::unix::net;
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use assent_core::Report;
+use assent_core::text::printable;
 use assent_sandbox::Mount;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::task::{AbortHandle, JoinSet};
 
+use crate::front::call::{self, END, FAULT, NO, SOCKET, YES};
 use crate::hooks::Hooks;
 use crate::supervisor::runtime;
 use crate::turns::Turns;
 use crate::{Dialect, Supervisor};
 
-const INSIDE: &str = "/run/assent/socket";
 const NAME: &str = "socket";
 const LINE_LIMIT: u64 = 64 << 10;
 /// Further callers wait their turn.
@@ -44,8 +44,6 @@ pub enum Verb {
     Mcp(crate::McpChoice),
 }
 
-type Answer = Result<(bool, String), String>;
-
 pub(crate) type Stream = BufReader<UnixStream>;
 
 /// What the verbs of one run work with.
@@ -61,12 +59,12 @@ pub(crate) struct Socket(AbortHandle);
 
 impl Verb {
     pub fn is_inside_run() -> bool {
-        Path::new(INSIDE).exists()
+        Path::new(SOCKET).exists()
     }
 
     /// For a command inside the sandbox.
     pub fn call(&self) -> Result<net::UnixStream> {
-        let mut stream = net::UnixStream::connect(INSIDE).map_err(|error| match error.kind() {
+        let mut stream = net::UnixStream::connect(SOCKET).map_err(|error| match error.kind() {
             std::io::ErrorKind::NotFound => anyhow::anyhow!(
                 "this works only inside `assent run`; start the agent with `assent run -- COMMAND`, which installs its hooks by itself"
             ),
@@ -77,14 +75,8 @@ impl Verb {
     }
 
     /// For a verb that takes all of `input` and answers once, with yes or no and a text.
-    pub fn ask(&self, mut input: impl Read) -> Result<(bool, String)> {
-        let mut stream = self.call()?;
-        // The supervisor may have answered before the end, to say that the input is too long.
-        let sent = io::copy(&mut input, &mut stream).and_then(|_| stream.shutdown(Shutdown::Write));
-        match serde_json::Deserializer::from_reader(io::BufReader::new(stream)).into_iter::<Answer>().next() {
-            Some(Ok(answer)) => answer.map_err(anyhow::Error::msg),
-            _ => sent.map_err(Into::into).and_then(|()| bail!("the supervisor did not answer")),
-        }
+    pub fn ask(&self, input: impl Read) -> Result<(bool, String)> {
+        Ok(call::finish(self.call()?, input)?)
     }
 }
 
@@ -107,7 +99,7 @@ impl Socket {
         let folder = File::open(folder)?;
         let listener = UnixListener::bind(format!("/proc/self/fd/{}/{NAME}", folder.as_raw_fd()))
             .with_context(|| format!("cannot listen at {}", from.display()))?;
-        Ok((listener, Mount::ReadWrite { from, at: INSIDE.into() }))
+        Ok((listener, Mount::ReadWrite { from, at: SOCKET.into() }))
     }
 
     pub fn serve(listener: UnixListener, desk: Arc<Desk>) -> Result<Self> {
@@ -145,6 +137,12 @@ async fn serve(mut stream: Stream, desk: Arc<Desk>) -> io::Result<()> {
         Ok(Verb::Mcp(choice)) => return crate::mcp::serve(&desk, choice, stream).await,
         Err(error) => Err(error).context("the request cannot be read, or is over 64 KiB"),
     };
-    let answer: Answer = answer.map_err(|error| format!("{error:#}"));
-    stream.write_all(&serde_json::to_vec(&answer)?).await
+    let answer = match answer {
+        Ok((stands, text)) => format!("{}{text}{END}", if stands { YES } else { NO }),
+        Err(error) => {
+            let why = format!("{error:#}");
+            format!("{FAULT}{}{END}", printable(&crate::redact(&why).unwrap_or(why)))
+        }
+    };
+    stream.write_all(answer.as_bytes()).await
 }

@@ -5,15 +5,13 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use assent_core::ReportStatus;
-use assent_supervisor::{Dialect, Verb};
+use assent_supervisor::{BLOCK, Dialect, Verb};
 
 use super::HELD;
 use crate::ui;
 
-/// Every client blocks the call when a hook exits with this and says why.
-const BLOCK: u8 = 2;
-
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Answer one event of an agent's hooks; a run installs this by itself
     Hook {
@@ -53,14 +51,6 @@ pub enum Command {
 pub enum Status {
     Complete,
     Blocked,
-}
-
-/// A hook runs before and after every tool call, so it is recognised before any other work is done.
-pub fn hook_if_asked() -> Option<ExitCode> {
-    let mut words = std::env::args_os().skip(1);
-    let (command, agent) = (words.next()?, words.next()?);
-    let is_hook = command == "hook" && words.next().is_none();
-    is_hook.then(|| Dialect::named(agent.to_str()?)).flatten().map(hook)
 }
 
 impl Command {

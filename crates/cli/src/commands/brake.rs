@@ -11,6 +11,7 @@ use assent_supervisor::{Site, TOKEN_VARIABLE};
 use crate::ui::{self, ACCENT, safe};
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Freeze agents, their connections and their gates; no run starts
     Pause(Target),

@@ -18,6 +18,7 @@ use super::{HELD, NOTHING_HAS_RUN, contract, review};
 use crate::ui::{self, Screen};
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Show a held change
     Diff {

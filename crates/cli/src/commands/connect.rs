@@ -16,6 +16,7 @@ use crate::ui::{self, ACCENT, safe};
 const TOKEN_LIMIT: u64 = 4096;
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Put this checkout under a server's contract, ledger and brake
     #[command(after_help = "The token comes from ASSENT_TOKEN, or else from standard input.")]

@@ -22,6 +22,7 @@ use crate::ui::{self, BOLD, DIM, safe};
 const ACTION_LIMIT: u64 = 16 << 20;
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Accept the project's contract as it is now
     #[command(after_help = "Under a server, this agrees to what its contract opens of this machine.")]

@@ -11,6 +11,7 @@ use assent_supervisor::Site;
 use crate::ui::{self, BOLD, safe};
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Say where a secret is, and which hosts may receive it
     Add {

@@ -18,6 +18,7 @@ const READ_LIMIT: u64 = 2 << 20;
 const NONE_IS_OPEN: &str = "no instruction is open";
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Queue work for an agent, and print its id; you are responsible for it
     Instruct(Instruct),
@@ -57,6 +58,7 @@ pub struct Instruct {
 }
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum End {
     /// End an instruction; its held change can still land
     Finish {

@@ -10,6 +10,7 @@ use clap::CommandFactory;
 use clap_complete::Shell;
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Print a script that makes a shell complete Assent's commands
     #[command(after_help = "For example, in ~/.bashrc: source <(assent completions bash)")]

@@ -33,8 +33,6 @@ use std::process::ExitCode;
 use anyhow::{Result, anyhow, bail, ensure};
 use assent_supervisor::{Choice, HALTED, PROJECT_VARIABLE, Site, Verb};
 
-pub use self::agent::hook_if_asked;
-
 /// The change is held, or the work was reported blocked.
 const HELD: u8 = 75;
 const COULD_NOT_START: u8 = 78;
@@ -42,6 +40,7 @@ const NOTHING_HAS_RUN: &str = "nothing has run in this project; start with `asse
 const ON_THE_SERVER: &str = "run this on the server, or leave it with `assent disconnect`";
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     Run(run::Run),
     Status(status::Status),

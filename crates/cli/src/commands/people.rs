@@ -12,6 +12,7 @@ use serde_json::json;
 use crate::ui::{self, DIM};
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Manage the people who instruct agents and answer requests
     #[command(subcommand)]
@@ -22,6 +23,7 @@ pub enum Command {
 }
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Person {
     #[command(flatten)]
     Change(Change),
@@ -43,6 +45,7 @@ pub enum Person {
 }
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Change {
     /// Add a member, and print a token that cannot be shown again
     Add {

@@ -21,6 +21,7 @@ pub struct Projects {
 }
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 enum Change {
     /// Create a project, which every replica then serves at /p/NAME
     Add {

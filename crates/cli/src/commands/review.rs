@@ -19,6 +19,7 @@ use crate::ui::{self, ACCENT, BOLD, Screen, safe};
 const NOTHING_WAITS: &str = "nothing waits for a person";
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Show what waits for a person: the exact diff or arguments, and why
     Approvals {

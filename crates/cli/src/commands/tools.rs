@@ -24,6 +24,7 @@ pub struct Tools {
 }
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 enum Command {
     /// Show how definitions have changed
     Diff {

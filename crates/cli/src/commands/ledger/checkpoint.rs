@@ -22,6 +22,7 @@ pub struct Checkpoint {
 }
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 enum Action {
     /// Publish to a place now, after every run, and regularly from a server
     Add {

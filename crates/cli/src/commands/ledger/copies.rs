@@ -14,6 +14,7 @@ use super::published::Published;
 use crate::ui::{self, safe};
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Move the ledger, with its keys, to the database in --database
     Move {

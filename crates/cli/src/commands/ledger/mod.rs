@@ -31,6 +31,7 @@ pub use self::published::{publish_if_grown, publish_in_background};
 const FILE_LIMIT: u64 = 256 << 20;
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     Log(log::Log),
     #[command(flatten)]

@@ -16,6 +16,7 @@ use super::{Published, Records, parse_file, recovered};
 use crate::ui::{self, safe};
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Check that no record was changed, removed or added
     #[command(after_help = "Exit code: 0 if the records are intact, 1 if not.")]
@@ -47,6 +48,7 @@ pub enum Command {
 }
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum KeyAction {
     /// Sign with a new key; the old one vouches for it and is erased
     Rotate,

@@ -152,7 +152,7 @@ impl<'a> Builder<'a> {
     }
 
     fn file(&self, at: &Path, content: &[u8]) -> io::Result<()> {
-        let mode = if content.starts_with(b"#!") { 0o555 } else { 0o444 };
+        let mode = if content.starts_with(b"#!") || content.starts_with(b"\x7fELF") { 0o555 } else { 0o444 };
         self.place(at, &self.scratch.file(content, mode)?)
     }
 
