@@ -3,11 +3,12 @@
 use std::fs;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use assent_core::{Action, Push, RefUpdate, Subject};
-use assent_enforce::proxy::{HeldObjects, OwnSsh, PushConfig, Pushed, SshSettings};
+use assent_enforce::proxy::{OwnSsh, PushConfig, Pushed, SshSettings};
 use assent_gates::Changes;
 use assent_workspace::{Blobs, Slot};
 
@@ -31,7 +32,7 @@ impl Supervisor {
             workspace: self.workspace.clone(),
             examine: Box::new(move |pushed| supervisor.examiner(Material::Push(pushed))),
             spool_folder: self.site.state(""),
-            held: HeldObjects::default(),
+            held: Arc::default(),
             ssh: SshSettings {
                 own: (subject.responsible == self.site.user).then_some(own),
                 known_hosts: self.site.user_home.join(".ssh/known_hosts"),

@@ -3,6 +3,7 @@
 use std::fmt::Display;
 
 use assent_core::json;
+use assent_core::text::shorten;
 use http::{HeaderMap, StatusCode};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
@@ -160,7 +161,7 @@ fn check(message: &Value) -> Result<(), String> {
         Some(Some(method)) if !is_answer && !method.is_empty() => {
             let is_notification = method.starts_with("notifications/") && !members.contains_key("id");
             if !has_id && !is_notification {
-                return Err(format!("{method:.40} needs an id that is a string or an integer."));
+                return Err(format!("{} needs an id that is a string or an integer.", shorten(method, 40)));
             }
         }
         _ => return Err("a message has either a method or a result.".into()),

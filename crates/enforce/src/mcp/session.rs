@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use assent_authority::Permit;
+use assent_core::text::shorten;
 use assent_core::{Digest, Outcome};
 use http::StatusCode;
 use parking_lot::Mutex;
@@ -133,7 +134,7 @@ impl Session {
             method if UNJUDGED.contains(&method) => return self.relay(message, None, out).await,
             method => {
                 let status = message.version().map_or(StatusCode::OK, |_| StatusCode::NOT_FOUND);
-                let why = format_args!("{method:.100} is no method of MCP, so it cannot be judged.");
+                let why = format_args!("{} is no method of MCP, so it cannot be judged.", shorten(method, 100));
                 return Err(Failure::new(status, METHOD_NOT_FOUND, why));
             }
         };

@@ -21,6 +21,10 @@ const AT_ONCE: usize = 8;
 pub struct HeldObjects(Mutex<HashMap<BlobId, Upload>>);
 
 impl HeldObjects {
+    pub fn count(&self) -> usize {
+        self.0.lock().len()
+    }
+
     pub(super) fn keep(&self, id: BlobId, upload: Upload) -> Result<(), Refusal> {
         let mut held = self.0.lock();
         if held.len() >= MAX_HELD && !held.contains_key(&id) {
@@ -38,7 +42,7 @@ pub(super) async fn release(
     permit: &Permit,
     pushed: Arc<Pushed>,
 ) -> Result<(), Failure> {
-    let (HeldObjects(held), blobs) = (&config.held, config.workspace.blobs());
+    let (HeldObjects(held), blobs) = (&*config.held, config.workspace.blobs());
     if held.lock().is_empty() {
         return Ok(());
     }

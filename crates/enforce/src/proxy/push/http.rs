@@ -4,6 +4,7 @@ use std::io::{self, Read, Seek};
 
 use assent_authority::Permit;
 use assent_core::contract::repo_name;
+use assent_core::text::shorten;
 use bytes::Bytes;
 use futures_util::TryStreamExt;
 use http::header::{ACCEPT, AUTHORIZATION, CACHE_CONTROL, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, USER_AGENT};
@@ -17,7 +18,7 @@ use url::Url;
 use super::gate::Gate;
 use super::packets::{self, FLUSH};
 use super::protocol::Advertisement;
-use super::{Failure, MAX_PACK, PushConfig, Reader, Refusal, Remote, Shared};
+use super::{COMPLAINT_BYTES, Failure, MAX_PACK, PushConfig, Reader, Refusal, Remote, Shared};
 use super::{blocking, check_listed, fetch, lfs, unexaminable};
 use crate::memory::REQUESTS;
 use crate::proxy::exchange::{self, Call};
@@ -290,8 +291,8 @@ async fn successful(response: Response<Body>) -> Result<Reader, String> {
     if status.is_success() {
         return Ok(body);
     }
-    body.take(500).read_to_end(&mut text).await.ok();
-    Err(format!("the remote answered {status}. {}", String::from_utf8_lossy(&text).trim()))
+    body.take(COMPLAINT_BYTES).read_to_end(&mut text).await.ok();
+    Err(format!("the remote answered {status}. {}", shorten(String::from_utf8_lossy(&text).trim(), 500)))
 }
 
 fn reader(body: Body) -> Reader {

@@ -37,6 +37,8 @@ use super::reply::Refusal;
 use super::upstream::Failure;
 
 const MAX_PACK: u64 = 4 << 30;
+/// How much of a remote's error is read. Far less is shown, so no secret is cut before it is masked.
+const COMPLAINT_BYTES: u64 = 64 << 10;
 
 /// Makes the witness for the content of one push.
 pub type Examine = Box<dyn Fn(Arc<Pushed>) -> Arc<dyn Witness> + Send + Sync>;
@@ -47,7 +49,7 @@ pub struct PushConfig {
     /// Where packs wait, unlinked.
     pub spool_folder: PathBuf,
     pub ssh: SshSettings,
-    pub held: HeldObjects,
+    pub held: Arc<HeldObjects>,
 }
 
 type Reader = Box<dyn AsyncRead + Send + Unpin>;

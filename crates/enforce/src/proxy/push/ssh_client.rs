@@ -6,11 +6,12 @@ use std::pin::Pin;
 use std::process::Stdio;
 use std::task::{Context, Poll};
 
+use assent_core::text::shorten;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader, ReadBuf};
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 
-use super::Refusal;
+use super::{COMPLAINT_BYTES, Refusal};
 use crate::Environment;
 
 const ALWAYS: &str = "BatchMode=yes StrictHostKeyChecking=yes ForwardAgent=no ForwardX11=no ClearAllForwardings=yes \
@@ -96,9 +97,9 @@ impl SshCall {
         };
         let complaint = tokio::spawn(async move {
             let mut text = Vec::new();
-            (&mut stderr).take(4096).read_to_end(&mut text).await.ok();
+            (&mut stderr).take(COMPLAINT_BYTES).read_to_end(&mut text).await.ok();
             tokio::io::copy(&mut stderr, &mut tokio::io::sink()).await.ok();
-            String::from_utf8_lossy(&text).replace('\r', "")
+            shorten(&String::from_utf8_lossy(&text), 4096).replace('\r', "")
         });
         let mut stdout = BufReader::with_capacity(64 << 10, stdout);
         if stdout.fill_buf().await.is_ok_and(|first| !first.is_empty()) {
