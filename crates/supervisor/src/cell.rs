@@ -64,7 +64,9 @@ impl Supervisor {
             environment: site.environment.clone(),
             spool_folder: site.state(""),
         })?;
-        proxy.gate_pushes(self.push_config(&cell.subject));
+        let pushes = self.push_config(&cell.subject);
+        let held = pushes.held.clone();
+        proxy.gate_pushes(pushes);
         let mut plan = self.plan(cell.slot, cell.command, &cell.fitting, cell.may_write)?;
         let variables = trust
             .into_iter()
@@ -82,7 +84,8 @@ impl Supervisor {
             plan.programs = self.programs(&contract, &plan, cell.fitting.programs);
         }
         let prepared = sandbox.build(plan)?;
-        let wiring = Wiring::connect(self, cell.subject, proxy, prepared.network(), model_url.as_deref(), is_agent)?;
+        let wiring =
+            Wiring::connect(self, cell.subject, proxy, held, prepared.network(), model_url.as_deref(), is_agent)?;
         Ok((prepared, wiring))
     }
 

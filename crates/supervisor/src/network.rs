@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use assent_core::{Contract, Subject};
-use assent_enforce::proxy::{Entrance, Proxy, Valve};
+use assent_enforce::proxy::{Entrance, HeldObjects, Proxy, Valve};
 use assent_sandbox::{GATEWAY, Mount, Network};
 use tokio::task::AbortHandle;
 
@@ -25,6 +25,7 @@ pub(crate) struct Wiring {
     follower: AbortHandle,
     metered: Pin<Box<dyn Future<Output = ()> + Send + Sync>>,
     pub valve: Valve,
+    pub lfs_objects: Arc<HeldObjects>,
     /// Keeps the sandbox under its run's watch.
     pub reins: Option<Arc<Reins>>,
 }
@@ -51,6 +52,7 @@ impl Wiring {
         supervisor: &Supervisor,
         subject: Arc<Subject>,
         proxy: Proxy,
+        lfs_objects: Arc<HeldObjects>,
         network: Network,
         model_url: Option<&str>,
         may_listen: bool,
@@ -79,7 +81,7 @@ impl Wiring {
                 }
             }
         };
-        Ok(Self { follower: tokio::spawn(follow).abort_handle(), metered, valve, reins: None })
+        Ok(Self { follower: tokio::spawn(follow).abort_handle(), metered, valve, lfs_objects, reins: None })
     }
 }
 

@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use assent_authority::{Error, Permit, Ruling, block_on};
 use assent_core::contract::Component;
+use assent_core::text::count;
 use assent_core::{Action, ChangeStatus, Event, Halt, InstructionId, Outcome, Request, RunId, RunStart, Subject};
 use assent_sandbox::{Exit, Running, Sandbox, Stdio};
 use assent_workspace::{Change, Purpose, Slot};
@@ -237,8 +238,15 @@ impl Started {
     fn wind_up(self) -> Result<Ended> {
         let Self { supervisor, id: run, resumes, desk, running, wiring, socket, watch } = self;
         let exit = running.wait(None);
+        let unsent = wiring.lfs_objects.count();
         drop((wiring, socket));
         supervisor.observer.closed();
+        if unsent > 0 {
+            let objects = count(unsent, "LFS object");
+            supervisor
+                .observer
+                .note(&format!("{objects} stayed here: one is sent only with a push that adds its file"));
+        }
         let halt = watch.ended_by(matches!(exit, Ok(Exit::Signal(9))));
         let exit = match exit? {
             _ if halt.is_some() => HALTED.into(),

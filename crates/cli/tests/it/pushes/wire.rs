@@ -130,7 +130,8 @@ fn an_lfs_object_leaves_only_with_an_allowed_push_that_points_to_it() {
              commit src/a.bin branch; ! git push origin HEAD:main; git reset -q --hard HEAD~
              commit src/a.bin allowed; git push origin HEAD:agent/x",
         )
-        .says("outside.bin is outside may_write");
+        .says("outside.bin is outside may_write")
+        .says("2 LFS objects stayed here");
     assert_eq!(forge.web.lfs.lock().unwrap().values().collect::<Vec<_>>(), [b"allowed\n"]);
     assert_eq!(forge.refs(), "agent/x main");
 }
