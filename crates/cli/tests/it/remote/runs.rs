@@ -189,3 +189,18 @@ fn a_recorded_diff_holds_no_key_as_text_or_binary_and_keeps_its_lines() {
     assert_eq!(added.matches("+[redacted]").count(), pem.lines().count() - 2, "{diff}");
     assert!(added.ends_with("KEY-----\n+last\n"), "{diff}");
 }
+
+#[test]
+fn only_the_named_attester_can_vouch_from_a_machine() {
+    let team = Team::new(&format!("{OPEN}[[mandatory_gates]]\nname = 'signed_off'\nattested_by = 'b'"));
+    let [machine, attester] = ["a", "b"].map(|member| team.machine(member));
+    let held = machine.run("echo two >> file").exits(75).stderr;
+    let mut words = held.split(|character: char| !character.is_ascii_hexdigit());
+    let content = words.find(|word| word.len() == 64).expect(&held);
+    machine.assent(&["attest", "signed_off", content, "pass"]).exits(1);
+    machine.assent(&["land"]).exits(75);
+    attester.assent(&["attest", "signed_off", content, "pass"]).exits(0);
+    machine.assent(&["land"]).exits(0);
+    assert_eq!(machine.read("file").unwrap(), "one\ntwo\n");
+    team.is_sound();
+}
