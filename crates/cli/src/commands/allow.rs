@@ -61,7 +61,7 @@ impl Allow {
     pub fn execute(self) -> Result<ExitCode> {
         let site = Site::here()?;
         let source = Source::find(&site, self.contract.path.as_deref())?;
-        let journal = if source.path.is_some() { site.journal()? } else { site.project_journal()? };
+        let journal = if source.path.is_some() { site.journal()? } else { super::project_journal(&site)? };
         // Otherwise this would trust whatever else has been written into the file.
         let is_trusted = source.standing(&journal)? == Standing::Trusted;
         ensure!(is_trusted, "{} is not trusted; read it, then run `{}`", source.name(&site), source.trust_command());

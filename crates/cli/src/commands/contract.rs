@@ -60,7 +60,7 @@ impl Command {
         match self {
             Self::Trust { choice, publish: true } => super::connect::publish(&site, choice.path.as_deref())?,
             Self::Trust { choice, .. } => {
-                let journal = site.journal()?;
+                let journal = super::project_journal(&site)?;
                 let source = Source::in_force(&site, &journal, choice.path.as_deref())?;
                 show_what_is_new(&source, &source.standing(&journal)?)?;
                 source.trust(&journal, &site.user)?;

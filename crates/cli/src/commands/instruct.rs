@@ -84,7 +84,7 @@ impl Command {
                 say_if_none(true, *json, NONE_IS_OPEN);
                 return Ok(ExitCode::SUCCESS);
             }
-            (None, _) => site.project_journal()?,
+            (None, _) => super::project_journal(&site)?,
         };
         let caller = || people::caller(&site, &journal);
         match self {

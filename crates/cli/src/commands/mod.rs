@@ -31,6 +31,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, anyhow, bail, ensure};
+use assent_authority::Journal;
 use assent_supervisor::{Choice, HALTED, PROJECT_VARIABLE, Site, Verb};
 
 /// The change is held, or the work was reported blocked.
@@ -87,6 +88,17 @@ pub struct ContractChoice {
     /// Use this file instead of the project's assent.toml or assent.json
     #[arg(long = "contract", value_name = "FILE")]
     path: Option<PathBuf>,
+}
+
+/// A project in a database begins with its first record, and its name may be a slip.
+fn project_journal(site: &Site) -> Result<Journal> {
+    let is_new = site.server.is_none() && site.location().is_shared() && !site.location().exists()?;
+    let journal = site.project_journal()?;
+    if is_new {
+        let place = site.location().to_string();
+        crate::ui::say(format_args!("created {}; `assent projects` lists the others", crate::ui::safe(&place)));
+    }
+    Ok(journal)
 }
 
 /// Reports an error, and gives the brake's exit code if that is the cause.

@@ -93,7 +93,7 @@ impl Command {
             (None, Person::Change(Change::List { json })) => {
                 return list(Vec::new(), kind, *json).map(|()| ExitCode::SUCCESS);
             }
-            (None, _) => site.project_journal()?,
+            (None, _) => super::project_journal(&site)?,
         };
         let caller = caller(&site, &journal)?;
         match command {

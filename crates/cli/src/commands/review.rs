@@ -78,7 +78,7 @@ impl Command {
                 say_if_none(true, *json, NOTHING_WAITS);
                 return Ok(ExitCode::SUCCESS);
             }
-            (None, Self::Attest { .. }) => site.project_journal()?,
+            (None, Self::Attest { .. }) => super::project_journal(&site)?,
             (None, _) => bail!(NOTHING_HAS_RUN),
         };
         match self {

@@ -50,7 +50,7 @@ fn usual_mistakes_name_the_next_step() {
 fn the_home_folder_does_not_become_a_project() {
     let mut project = Project::plain(&[]);
     project.root = project.home.clone();
-    for line in ["person add a", "agent add bot", "instruct bot hello", "allow write docs"] {
+    for line in ["person add a", "agent add bot", "instruct bot hello", "allow write docs", "trust"] {
         project.assent(&Vec::from_iter(line.split(' '))).exits(1).says("change to a project's folder");
     }
     assert_eq!(project.read("assent.toml"), None);
@@ -58,6 +58,7 @@ fn the_home_folder_does_not_become_a_project() {
     project.assent(&["agent", "add", "bot"]).exits(1).says("change to a project's folder");
     project.assent(&["projects", "add", "shop"]).exits(0);
     project.assent(&["agent", "add", "bot", "--project", "shop"]).exits(0);
+    project.assent(&["agent", "add", "bot", "--project", "shpo"]).exits(0).says("created").says("shpo");
 }
 
 #[test]
