@@ -1,3 +1,4 @@
+use std::assert_matches;
 use std::io::Write;
 use std::path::Path;
 use std::process::Command;
@@ -35,24 +36,24 @@ fn a_pause_waits_for_the_supervisor_holds_actions_and_outlasts_a_restart() {
     block_on(motion.begin());
     std::thread::scope(|scope| {
         scope.spawn(|| {
-            assert!(matches!(next_halt(&team, &subject, None), Some(Halt::Paused(_))));
+            assert_matches!(next_halt(&team, &subject, None), Some(Halt::Paused(_)));
             motion.end();
         });
         let braked = block_on(other.journal().brake(&local(), Order::Pause, Scope::Project, None));
         assert_eq!(braked.unwrap(), Braked { is_recorded: true, unacknowledged: Vec::new() });
-        assert!(matches!(ask(&team.authority, read(&subject, "a.example.com")), Ruling::Refusal(_)));
+        assert_matches!(ask(&team.authority, read(&subject, "a.example.com")), Ruling::Refusal(_));
         let size = team.journal().read(State::size);
         let held =
             scope.spawn(|| block_on(team.authority.authorize_waiting(read(&subject, "a.example.com"), &witness())));
         block_on(other.journal().until(|state| state.size() > size));
         give(other.journal(), &local(), Order::Resume, Scope::Project).unwrap();
-        assert!(matches!(held.join().unwrap(), Ok(Ruling::Permit(_))));
+        assert_matches!(held.join().unwrap(), Ok(Ruling::Permit(_)));
     });
     block_on(motion.begin());
     assert_eq!(give(other.journal(), &local(), Order::Pause, Scope::Project).unwrap().unacknowledged, [run]);
     drop(motion);
     team.restart();
-    assert!(matches!(team.start(None), Err(Error::Halted(_))));
+    assert_matches!(team.start(None), Err(Error::Halted(_)));
 }
 
 #[test]
@@ -63,7 +64,7 @@ fn a_pause_does_not_wait_for_a_process_that_sits_on_the_ledger() {
     let lock = ledger.begin().unwrap();
     let order = (Order::Pause, Scope::Project, None);
     assert!(!Journal::brake_at(&team.place, |_| None, ("user", None), order).unwrap().is_recorded);
-    assert!(matches!(next_halt(&team, &subject, None), Some(Halt::Paused(_))));
+    assert_matches!(next_halt(&team, &subject, None), Some(Halt::Paused(_)));
     drop(lock);
     block_on(team.journal().until(|state| state.pauses().count() == 1));
 }
@@ -75,16 +76,16 @@ fn anyone_can_brake_and_not_everyone_can_resume() {
     assert_eq!(team.act(working, "x").verdict, Verdict::Act);
     let (by, bot) =
         (|name, order, scope| give(team.journal(), &team.caller(name), order, scope), || Scope::Agent("bot".into()));
-    assert!(matches!(by("b", Order::Pause, Scope::Agent("typo".into())), Err(Error::NotFound(_))));
+    assert_matches!(by("b", Order::Pause, Scope::Agent("typo".into())), Err(Error::NotFound(_)));
     by("b", Order::Pause, bot()).unwrap();
     by("a", Order::Pause, bot()).unwrap();
     assert_eq!(team.act(working, "x").code, Some(Code::Paused));
     assert_eq!(block_on(team.journal().claim_instruction(&local(), "bot")).unwrap(), None);
     for name in ["a", "bot", "other"] {
-        assert!(matches!(by(name, Order::Resume, bot()), Err(Error::Forbidden(_))));
+        assert_matches!(by(name, Order::Resume, bot()), Err(Error::Forbidden(_)));
     }
     by("a", Order::Pause, Scope::Project).unwrap();
-    assert!(matches!(by("b", Order::Resume, bot()), Err(Error::Conflict(_))));
+    assert_matches!(by("b", Order::Resume, bot()), Err(Error::Conflict(_)));
     by("r", Order::Resume, Scope::Project).unwrap();
     by("b", Order::Stop, bot()).unwrap();
     assert_eq!([team.act(working, "x").verdict, team.act(queued, "x").verdict], [Verdict::Stop, Verdict::Act]);
@@ -156,14 +157,14 @@ fn the_brake_works_on_a_full_disk() {
     fill();
     assert!(order(Order::Pause).unwrap().is_recorded);
     let paused = next_halt(&team, &subject, None);
-    assert!(matches!(paused, Some(Halt::Paused(_))));
+    assert_matches!(paused, Some(Halt::Paused(_)));
     order(Order::Resume).unwrap();
     assert_eq!(next_halt(&team, &subject, paused.as_ref()), None);
 
     // The reserve is gone now.
     fill();
     assert!(!order(Order::Stop).unwrap().is_recorded);
-    assert!(matches!(next_halt(&team, &subject, None), Some(Halt::Stopped(_))));
+    assert_matches!(next_halt(&team, &subject, None), Some(Halt::Stopped(_)));
     assert!(!matches!(
         block_on(team.authority.authorize(read(&subject, "a.example.com"), &witness())),
         Ok(Ruling::Permit(_))

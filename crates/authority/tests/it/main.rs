@@ -7,6 +7,7 @@ mod people;
 mod remote;
 mod team;
 
+use std::assert_matches;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
@@ -168,7 +169,7 @@ fn a_waiting_action_goes_on_when_another_process_approves() {
             open_request.is_some()
         }));
         approve(&reviewer, open_request.unwrap());
-        assert!(matches!(waiting.join().unwrap(), Ruling::Permit(_)));
+        assert_matches!(waiting.join().unwrap(), Ruling::Permit(_));
     });
 }
 
@@ -217,7 +218,7 @@ fn every_read_is_recorded_and_a_reopened_journal_has_the_same_state() {
     let authority = open(&place.location);
     let subject = start(&authority);
     for _ in 0..500 {
-        assert!(matches!(ask(&authority, read(&subject, "a.example.com")), Ruling::Permit(_)));
+        assert_matches!(ask(&authority, read(&subject, "a.example.com")), Ruling::Permit(_));
     }
     authority.journal().close().unwrap();
     assert_eq!(stored(&place.location).iter().filter(|record| record.contains("a.example.com")).count(), 500);
@@ -231,10 +232,10 @@ fn a_newly_trusted_contract_reaches_a_running_authority() {
     let place = Scratch::new();
     let authority = open(&place.location);
     let subject = start(&authority);
-    assert!(matches!(ask(&authority, read(&subject, "b.example.com")), Ruling::Refusal(_)));
+    assert_matches!(ask(&authority, read(&subject, "b.example.com")), Ruling::Refusal(_));
     let wider = Contract::parse(&CONTRACT.replace("a.example", "b.example")).unwrap();
     block_on(open(&place.location).journal().trust("project", &wider, "a")).unwrap();
-    assert!(matches!(ask(&authority, read(&subject, "b.example.com")), Ruling::Permit(_)));
+    assert_matches!(ask(&authority, read(&subject, "b.example.com")), Ruling::Permit(_));
 }
 
 #[test]

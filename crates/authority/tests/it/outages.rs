@@ -1,5 +1,7 @@
 //! A database that other machines share, and that can be out of reach.
 
+use std::assert_matches;
+
 use assent_authority::{Journal, Ruling, block_on};
 use assent_core::*;
 use assent_testing::{Postgres, Relay, Scratch};
@@ -16,7 +18,7 @@ fn a_read_is_recorded_once_whether_or_not_its_lost_commit_arrived() {
         // Reads ride again only once the writer has finished a healthy round, which is after it has answered.
         block_on(authority.journal().transact(|_| Ok(()))).unwrap();
         relay.break_at("https://a.example.com", is_delivered);
-        assert!(matches!(ask(&authority, read(&subject, "a.example.com")), Ruling::Permit(_)));
+        assert_matches!(ask(&authority, read(&subject, "a.example.com")), Ruling::Permit(_));
         while block_on(authority.journal().transact(|_| Ok(()))).is_err() {}
         let records = stored(&place.location);
         assert!(relay.has_broken());

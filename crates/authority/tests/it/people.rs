@@ -1,3 +1,4 @@
+use std::assert_matches;
 use std::collections::BTreeSet;
 
 use assent_authority::{Call, Error, Ruling, block_on};
@@ -40,7 +41,7 @@ fn tokens_are_stored_hashed_and_checked_on_each_use() {
     assert_fails!(team.instruct("other"), Error::Forbidden(_));
 
     let token = block_on(team.another().journal().rotate_token(&a, "a")).unwrap();
-    assert!(matches!(block_on(journal.authenticate(&token)), Ok(Caller::Person(_))));
+    assert_matches!(block_on(journal.authenticate(&token)), Ok(Caller::Person(_)));
     assert_fails!(block_on(journal.authenticate(&team.tokens["a"])), Error::Unauthenticated);
     assert_fails!(block_on(journal.revoke_instruction(&a, id, None)), Error::Unauthenticated);
 
@@ -109,7 +110,7 @@ fn an_agent_acts_only_on_its_own_open_instructions() {
     assert_eq!(subject.responsible, "b");
     block_on(team.journal().revoke_instruction(&team.caller("a"), second, None)).unwrap();
     assert_eq!(team.authority.halt(&subject, 0), Some(Halt::Revoked(second)));
-    assert!(matches!(ask(&team.authority, crate::read(&subject, "a.example.com")), Ruling::Refusal(_)));
+    assert_matches!(ask(&team.authority, crate::read(&subject, "a.example.com")), Ruling::Refusal(_));
 }
 
 #[test]

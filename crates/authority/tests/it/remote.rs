@@ -1,5 +1,6 @@
 //! A machine and two replicas, joined by a line that loses, repeats and forges messages.
 
+use std::assert_matches;
 use std::sync::Mutex;
 
 use assent_authority::{Error, Line, Message, protocol_version};
@@ -229,7 +230,7 @@ fn a_silent_machine_loses_its_runs_and_permits_and_can_still_report_its_change()
     assert_eq!(open(), (vec![local.run.unwrap()], 0));
 
     held.finish(Outcome::succeeded("late"));
-    assert!(matches!(ask(&machine, call(&subject, "any")), Ruling::Refusal(_)));
+    assert_matches!(ask(&machine, call(&subject, "any")), Ruling::Refusal(_));
     block_on(machine.journal().record(Event::Change { run, status: ChangeStatus::Held, files: 1, by: None })).unwrap();
     assert!(machine.journal().read(|state| state.run(run).unwrap().is_open()));
     assert_eq!(team.events().iter().filter(|event| matches!(event, Event::Outcome { .. })).count(), 1);

@@ -1,3 +1,4 @@
+use std::assert_matches;
 use std::time::Duration;
 
 use assent_core::Verdict::{Act, Defer, Escalate, Retry, Stop};
@@ -161,7 +162,7 @@ fn a_rejected_call_sent_twenty_more_times_asks_once_and_trips_the_breaker() {
     assert!(again.iter().all(|decision| decision.verdict == Stop && decision.approval.is_none()));
     assert!(again[4].explain().contains("refused 5 times"));
     assert_eq!([again[18].code, again[19].code], [Some(Code::ApprovalRejected), Some(Code::LoopDetected)]);
-    assert!(matches!(world.state.halt(&world.subject), Some(Halt::Tripped(_))));
+    assert_matches!(world.state.halt(&world.subject), Some(Halt::Tripped(_)));
     assert_eq!(world.ask(shell("ls")).verdict, Defer);
     order(&mut world, Order::Resume, Scope::Run(RunId(0)));
     assert_eq!(world.ask(tool("b", json!({}))).verdict, Escalate);

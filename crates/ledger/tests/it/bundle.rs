@@ -1,5 +1,6 @@
 //! Exports, and the mutation campaign.
 
+use std::assert_matches;
 use std::fs;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
@@ -140,7 +141,7 @@ fn spoiled_copies_name_their_cause() {
     let dir = signed(5);
     let original = exported(&dir);
     let again = Ledger::open(&dir).unwrap().export(&original);
-    assert!(matches!(again, Err(Error::BundleExists(_))));
+    assert_matches!(again, Err(Error::BundleExists(_)));
     let report = |bundle: &TempDir| verify_bundle(bundle, &Pins::default()).unwrap().to_string();
     let converted = copy(&original);
     for name in FILES {
@@ -152,5 +153,5 @@ fn spoiled_copies_name_their_cause() {
     }
     assert!(report(&converted).contains("CRLF"));
     fs::write(original.path().join("groups"), "assent-bundle 2\n").unwrap();
-    assert!(matches!(verify_bundle(&original, &Pins::default()), Err(Error::NewerFormat { .. })));
+    assert_matches!(verify_bundle(&original, &Pins::default()), Err(Error::NewerFormat { .. }));
 }

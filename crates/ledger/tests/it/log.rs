@@ -1,5 +1,6 @@
 //! Appending, reading and snapshots in one process.
 
+use std::assert_matches;
 use std::fs;
 use std::ops::ControlFlow;
 use std::os::unix::fs::PermissionsExt;
@@ -84,8 +85,8 @@ fn the_largest_record_fits_and_bad_ones_spoil_nothing() {
     let mut ledger = Ledger::open(&dir).unwrap();
     let large = vec![b'x'; MAX_RECORD_BYTES + 1];
     let mut append = ledger.begin().unwrap();
-    assert!(matches!(append.push(&large), Err(Error::RecordTooLarge(_))));
-    assert!(matches!(append.push(b"a\nb"), Err(Error::RecordHasNewline)));
+    assert_matches!(append.push(&large), Err(Error::RecordTooLarge(_)));
+    assert_matches!(append.push(b"a\nb"), Err(Error::RecordHasNewline));
     assert_eq!(append.push(&large[1..]).unwrap(), 0);
     assert_eq!(append.push(b"small").unwrap(), 1);
     append.commit().unwrap();
@@ -96,7 +97,7 @@ fn the_largest_record_fits_and_bad_ones_spoil_nothing() {
 fn files_are_private_and_origins_unique() {
     let home = TempDir::new().unwrap();
     let dir = home.path().join("state?x=1/ledger");
-    assert!(matches!(Ledger::open_existing(&dir), Err(Error::NotFound(_))));
+    assert_matches!(Ledger::open_existing(&dir), Err(Error::NotFound(_)));
     assert!(!dir.exists());
     let mut ledger = Ledger::open(&dir).unwrap();
     extend(&mut ledger, 0..12);
@@ -114,10 +115,10 @@ fn a_lost_key_is_never_replaced() {
     let dir = signed(3);
     let key = dir.path().join("key");
     fs::write(&key, "assent-key 1\ncut").unwrap();
-    assert!(matches!(Ledger::open(&dir), Err(Error::MissingKey(_))));
+    assert_matches!(Ledger::open(&dir), Err(Error::MissingKey(_)));
     fs::remove_file(&key).unwrap();
-    assert!(matches!(Ledger::open(&dir), Err(Error::MissingKey(_))));
-    assert!(matches!(Ledger::open_existing(&dir), Err(Error::MissingKey(_))));
+    assert_matches!(Ledger::open(&dir), Err(Error::MissingKey(_)));
+    assert_matches!(Ledger::open_existing(&dir), Err(Error::MissingKey(_)));
     assert!(!key.exists());
 }
 
@@ -128,7 +129,7 @@ fn an_interrupted_creation_is_finished() {
         let dir = signed(0);
         fs::rename(dir.path().join("key"), dir.path().join("key-unfinished")).unwrap();
         undone.iter().for_each(|name| fs::remove_file(dir.path().join(name)).unwrap());
-        assert!(matches!(Ledger::open_existing(&dir), Err(Error::NotFound(_))));
+        assert_matches!(Ledger::open_existing(&dir), Err(Error::NotFound(_)));
         commit(&mut Ledger::open(&dir).unwrap(), ["a"]);
         assert_eq!(verify(&dir).damage, None);
     }
@@ -139,10 +140,10 @@ fn newer_formats_are_refused() {
     let dir = signed(1);
     let ledger = Ledger::open_existing(&dir).unwrap();
     database(&dir).execute_batch("PRAGMA user_version = 2").unwrap();
-    assert!(matches!(Ledger::open(&dir), Err(Error::NewerFormat { found: 2, .. })));
-    assert!(matches!(ledger.verify(&Pins::default()), Err(Error::NewerFormat { .. })));
+    assert_matches!(Ledger::open(&dir), Err(Error::NewerFormat { found: 2, .. }));
+    assert_matches!(ledger.verify(&Pins::default()), Err(Error::NewerFormat { .. }));
     fs::write(dir.path().join("key"), "assent-key 3\n").unwrap();
-    assert!(matches!(Ledger::open(&dir), Err(Error::NewerFormat { found: 3, .. })));
+    assert_matches!(Ledger::open(&dir), Err(Error::NewerFormat { found: 3, .. }));
 }
 
 #[test]
@@ -160,7 +161,7 @@ fn a_snapshot_of_any_size_survives_growth() {
     let dir = anywhere(70);
     let mut ledger = Ledger::open(&dir).unwrap();
     assert_eq!(ledger.snapshot().unwrap(), None);
-    assert!(matches!(ledger.save_snapshot(71, b""), Err(Error::OutOfRange { .. })));
+    assert_matches!(ledger.save_snapshot(71, b""), Err(Error::OutOfRange { .. }));
     for size in 0..=70 {
         ledger.save_snapshot(size, &record(size)).unwrap();
         commit(&mut ledger, ["more"]);

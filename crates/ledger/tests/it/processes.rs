@@ -1,5 +1,6 @@
 //! Real processes: races, kills and failing disks. Each test re-runs itself as the child.
 
+use std::assert_matches;
 use std::io::{BufRead, BufReader};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
@@ -134,7 +135,7 @@ fn kill_9_loses_no_acknowledged_commit_and_leaves_no_partial_one() {
 fn outlast_a_failing_disk(dir: &Path, repair: impl FnOnce()) {
     let mut ledger = Ledger::open(dir).unwrap();
     let size = std::iter::from_fn(|| append_next(&mut ledger, 200).ok()).last().unwrap();
-    assert!(matches!(append_next(&mut ledger, 200), Err(Error::Storage(_))));
+    assert_matches!(append_next(&mut ledger, 200), Err(Error::Storage(_)));
     assert!(ledger.save_snapshot(size, &[0; 1 << 20]).is_err());
     assert_eq!(ledger.size().unwrap(), size);
     // Whether or not it fits, the checkpoint must stay whole.

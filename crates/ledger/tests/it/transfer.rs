@@ -1,5 +1,6 @@
 //! Moves, backups and restores keep every proof, and never leave two copies that take records.
 
+use std::assert_matches;
 use std::thread;
 
 use assent_ledger::{DamageKind, Error, Ledger, Location, Pins, Seal};
@@ -35,7 +36,7 @@ fn a_ledger_moves_there_and_back_with_its_proofs() {
     extend(&mut running, 3000..3005);
     running.save_snapshot(3001, b"state").unwrap();
     assert_eq!([send(&home, &away).unwrap(), send(&home, &away).unwrap()], [3005; 2]);
-    assert!(matches!((running.begin().err(), running.rotate_key()), (Some(Error::Sealed(_)), Err(Error::Sealed(_)))));
+    assert_matches!((running.begin().err(), running.rotate_key()), (Some(Error::Sealed(_)), Err(Error::Sealed(_))));
     assert!(!std::fs::read_to_string(home.path().join("sealed")).unwrap().contains(&Postgres::shared().password));
     extend(&mut Ledger::open(&away).unwrap(), 3005..3010);
 
@@ -110,7 +111,7 @@ fn a_backup_grows_and_is_restored_under_a_new_key() {
     let late = ledger.checkpoint().unwrap();
     let saved = Ledger::open(&backup).unwrap();
     assert!(!takes_records(&backup) && send(&backup, &restored).is_err());
-    assert!(matches!(saved.restore_to(&place.location), Err(Error::Occupied(_))));
+    assert_matches!(saved.restore_to(&place.location), Err(Error::Occupied(_)));
 
     assert_eq!(saved.restore_to(&restored.location).unwrap(), 70);
     let mut ledger = Ledger::open(&restored).unwrap();
@@ -120,7 +121,7 @@ fn a_backup_grows_and_is_restored_under_a_new_key() {
     assert!(verdict(early).is_intact() && !verdict(late).is_intact());
     assert_eq!(ledger.salt().unwrap(), saved.salt().unwrap());
     ledger.back_up(&backup.location).unwrap();
-    assert!(matches!(Ledger::open(&place).unwrap().back_up(&backup.location), Err(Error::Diverged)));
+    assert_matches!(Ledger::open(&place).unwrap().back_up(&backup.location), Err(Error::Diverged));
 }
 
 #[test]
@@ -129,12 +130,12 @@ fn nothing_is_copied_over_another_ledger() {
     [&one, &other].into_iter().for_each(|place| fill(place, 5));
     let ledger = Ledger::open(&one).unwrap();
     for to in [&one, &other] {
-        assert!(matches!(ledger.move_to(&to.location), Err(Error::Occupied(_))));
-        assert!(matches!(ledger.back_up(&to.location), Err(Error::Occupied(_))));
+        assert_matches!(ledger.move_to(&to.location), Err(Error::Occupied(_)));
+        assert_matches!(ledger.back_up(&to.location), Err(Error::Occupied(_)));
     }
     if let Some(url) = &one.url {
         let twin = Location::in_database(connect(url), "twin", one.path()).unwrap();
-        assert!(matches!(ledger.move_to(&twin), Err(Error::Duplicate(_))));
+        assert_matches!(ledger.move_to(&twin), Err(Error::Duplicate(_)));
     }
     assert_eq!([&one, &other].map(takes_records), [true, true]);
 }

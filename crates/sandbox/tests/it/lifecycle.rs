@@ -1,3 +1,4 @@
+use std::assert_matches;
 use std::process::Stdio;
 use std::thread;
 use std::time::Duration;
@@ -91,6 +92,6 @@ fn a_program_that_cannot_start_is_an_error_of_its_own() {
     for (program, why) in
         [("/etc/passwd", "not an executable"), ("/usr", "not an executable"), ("/orphan", "interpreter")]
     {
-        assert!(matches!(refusal(program), Error::NotExecutable { cause, .. } if cause.contains(why)));
+        assert_matches!(refusal(program), Error::NotExecutable { cause, .. } if cause.contains(why));
     }
 }

@@ -1,3 +1,5 @@
+use std::assert_matches;
+
 use assent_workspace::*;
 
 use crate::support::*;
@@ -151,7 +153,7 @@ fn reclaiming_spares_held_changes_and_kept_labels() {
 #[test]
 fn bad_labels_and_newer_formats_are_refused() {
     let f = Fixture::plain("");
-    assert!(matches!(f.ws.load("../tree"), Err(Error::BadLabel(_))));
+    assert_matches!(f.ws.load("../tree"), Err(Error::BadLabel(_)));
     std::fs::write(f.scratch.path().join("state/changes/r1"), [200]).unwrap();
-    assert!(matches!(f.ws.load("r1"), Err(Error::NewerFormat(_))));
+    assert_matches!(f.ws.load("r1"), Err(Error::NewerFormat(_)));
 }

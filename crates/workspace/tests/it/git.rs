@@ -1,3 +1,5 @@
+use std::assert_matches;
+
 use assent_workspace::*;
 
 use crate::support::*;
@@ -121,7 +123,7 @@ fn the_users_commits_are_never_lost() {
     let change = f.change("touch g; git add g; git commit -qm agent");
     let early = f.prepare(&change, &Selection::All);
     f.user("echo 2 > f; git commit -qam user");
-    assert!(matches!(f.ws.land("r1", &early), Err(Error::Stale(_))));
+    assert_matches!(f.ws.land("r1", &early), Err(Error::Stale(_)));
     let aside = f.land(&change).refs()[0].clone();
     assert_eq!(aside.instead_of.as_deref(), Some("refs/heads/main"));
     assert_eq!(f.user(&format!("git show -s --format=%s main {}; git status -s", aside.name)), "user\nagent\n?? g");
@@ -129,7 +131,7 @@ fn the_users_commits_are_never_lost() {
     f.land(&f.change("git commit -q --amend -m reworded"));
     assert_eq!(f.user("git log -1 --format=%s; git for-each-ref --format='%(subject)' refs/assent"), "reworded\nuser");
     f.user("git commit -q --allow-empty -m later");
-    assert!(matches!(f.ws.undo("r1"), Err(Error::EditedSince(_))));
+    assert_matches!(f.ws.undo("r1"), Err(Error::EditedSince(_)));
 }
 
 #[test]
