@@ -38,8 +38,8 @@ impl Site {
         let variables =
             std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
         let environment: Environment = variables.collect();
-        let user_home =
-            std::env::home_dir().filter(|home| home.is_absolute()).context("set HOME to your home folder")?;
+        let user_home = std::env::home_dir().filter(|home| home.is_absolute());
+        let user_home = lexical(&user_home.context("set HOME to your home folder")?);
         let folder = |name: &str| environment.get(name).filter(|value| !value.is_empty()).map(PathBuf::from);
         let xdg =
             || folder("XDG_STATE_HOME").filter(|path| path.is_absolute()).unwrap_or(user_home.join(".local/state"));

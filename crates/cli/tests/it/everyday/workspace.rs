@@ -192,3 +192,10 @@ fn init_shows_an_ignored_lockfile() {
     project.assent(&["init"]).exits(0);
     assert_eq!(project.agent("ls *.lock").exits(0).stdout, "Gemfile.lock\n");
 }
+
+#[test]
+fn a_home_that_is_spelled_with_dots_is_the_same_home() {
+    let mut project = Project::new(&[]);
+    project.set("HOME", format!("{}/../home/", project.root.display()));
+    assert_eq!(project.agent("echo $HOME").exits(0).stdout.trim(), project.home.to_str().unwrap());
+}
