@@ -38,7 +38,8 @@ impl Gateway {
             timeout(FINISH_WITHIN, drain(&mut requests)).await.ok();
         };
         let has_died = tokio::select! {
-            () = converse => false,
+            // The server's death also ends the last request.
+            () = converse => session.link.has_ended(),
             () = self.0.ending.cancelled() => false,
             () = out.0.closed() => false,
             () = session.link.ended() => true,
