@@ -61,7 +61,8 @@ impl Project {
     pub fn unprivileged(mut self) -> Self {
         self.drops_root = rustix::process::geteuid().is_root();
         let reachable = self.scratch.path().join("assent");
-        fs::copy(&self.binary, &reachable).unwrap();
+        // A copy made by this process could leak its descriptor into another test's child, and be too busy to execute.
+        assert!(Command::new("install").arg(&self.binary).arg(&reachable).status().unwrap().success());
         self.binary = reachable;
         self
     }
