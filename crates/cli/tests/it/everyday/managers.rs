@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::upstream::{HOST, Upstream};
-use crate::support::{Project, dummy_token};
+use crate::support::{Project, dummy_token, install};
 
 const WHEEL: &str = r#"v=${name}-1.0; mkdir -p $v.dist-info simple/$name; echo "value = '$name'" > $name.py
     printf 'Metadata-Version: 2.1\nName: %s\nVersion: 1.0\n' $name > $v.dist-info/METADATA
@@ -119,9 +119,7 @@ fn pip() {
 fn uv() {
     let mut project = Project::new(&[]).unprivileged();
     let programs = project.home.join(".local/bin");
-    std::fs::create_dir_all(&programs).unwrap();
-    std::fs::copy(concat!(env!("CARGO_MANIFEST_DIR"), "/../../.tools/uv/bin/uv"), programs.join("uv"))
-        .expect("run scripts/setup.d/daily.sh");
+    install(concat!(env!("CARGO_MANIFEST_DIR"), "/../../.tools/uv/bin/uv").as_ref(), &programs.join("uv"));
     project.set("PATH", format!("{}:/usr/local/bin:/usr/bin:/bin", programs.display()));
     let user = format!(
         r#"mkdir -p ~/.config/uv; printf '[[index]]\nurl = "https://a:%s@{HOST}/simple"\ndefault = true\n' $TOKEN > ~/.config/uv/uv.toml

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 pub use agent::{Agent, KEY, code};
 pub use api::{Api, Background, Reply};
 pub use going::Going;
-pub use project::{Project, Ran};
+pub use project::{Project, Ran, install};
 pub use server::Server;
 pub use session::Session;
 

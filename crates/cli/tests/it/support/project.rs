@@ -61,8 +61,7 @@ impl Project {
     pub fn unprivileged(mut self) -> Self {
         self.drops_root = rustix::process::geteuid().is_root();
         let reachable = self.scratch.path().join("assent");
-        // A copy made by this process could leak its descriptor into another test's child, and be too busy to execute.
-        assert!(Command::new("install").arg(&self.binary).arg(&reachable).status().unwrap().success());
+        install(&self.binary, &reachable);
         self.binary = reachable;
         self
     }
@@ -132,6 +131,11 @@ impl Project {
     pub fn sh(&self, script: &str) -> String {
         Ran::from(self.program("sh").args(["-ec", script]).output().unwrap()).exits(0).stdout
     }
+}
+
+/// A copy made by this process could leak its descriptor into another test's child, and be too busy to execute.
+pub fn install(program: &Path, at: &Path) {
+    assert!(Command::new("install").arg("-D").arg(program).arg(at).status().unwrap().success());
 }
 
 impl Ran {
