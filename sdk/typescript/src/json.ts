@@ -18,6 +18,7 @@ export function decode(text: string): unknown {
 
 /** JSON.stringify alone would turn a Map into `{}` and NaN into `null`, and a reviewer would approve that. */
 function plain(item: unknown): unknown {
+  // eslint-disable-next-line @typescript-eslint/no-unsafe-call -- the linter needs TypeScript 6, which lacks rawJSON
   if (typeof item === "bigint") return JSON.rawJSON(item.toString());
   const kind = Object.prototype.toString.call(item).slice(8, -1);
   if (["Object", "Array", "String", "Boolean", "Null", "Undefined"].includes(kind) || Number.isFinite(item)) return item;
