@@ -94,6 +94,12 @@ mod tests {
     }
 
     #[test]
+    fn shared_arguments_do_not_describe_a_command() {
+        let about = built(command()).find_subcommand("verify").unwrap().get_about().unwrap().to_string();
+        assert_eq!(about, "Check that no record was changed, removed or added");
+    }
+
+    #[test]
     fn groups_name_only_commands_that_exist() {
         let root = command();
         let mut names = GROUPS.iter().flat_map(|(_, names)| *names).chain(&ABOUT_THE_STORE);

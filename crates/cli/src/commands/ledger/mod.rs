@@ -46,7 +46,7 @@ pub enum Command {
     Suggest(suggest::Suggest),
 }
 
-/// Which records to read, and what is known of them from elsewhere.
+// Which records to read, and what is known of them from elsewhere. A doc comment would replace the command's own.
 #[derive(clap::Args)]
 pub struct Records {
     /// Read an exported folder instead of the project's ledger
