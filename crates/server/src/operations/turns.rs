@@ -52,9 +52,11 @@ impl Turn {
     }
 }
 
+/// Blocks until a new sink is subscribed, so that it misses nothing that any process records once the server is up.
 pub fn serve(app: &App, courier: Arc<dyn Courier>) {
-    // Queued at once, so that it is ahead of the server's first decision. Nobody needs its result.
-    futures_util::FutureExt::now_or_never(subscribe(app, &courier));
+    if app.journal().read(|state| state.sink(courier.name()).is_none()) {
+        assent_authority::block_on(subscribe(app, &courier));
+    }
     let app = app.clone();
     tokio::spawn(async move {
         while !app.projects().is_closing() {
