@@ -77,7 +77,7 @@ fn lock_layer(work: &Path) -> io::Result<File> {
     Ok(folder)
 }
 
-/// It would keep the layer from being mounted again. A cache is worth as much after a crash as it is on the host.
+/// It would keep the layer from being mounted again. The layer is a cache, so it is used again after a crash.
 fn clear_volatile_mark(work: &OwnedFd) -> io::Result<()> {
     match std::fs::remove_dir_all(Path::new(&path_of(work)).join("work/incompat")) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
